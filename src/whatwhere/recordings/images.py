@@ -105,7 +105,9 @@ def _from_array(array: np.ndarray, *, channels_first: bool) -> UInt8[np.ndarray,
     elif array.ndim == 3 and shape[0] in counts and (channels_first or shape[2] not in counts):
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in counts or array.size == 0:
-        raise WhatwhereError(f"An image's shape must be (h, w), (h, w, c) or (c, h, w) with c = 1, 3 or 4, not {shape}.")
+        raise WhatwhereError(
+            f"An image's shape must be (h, w), (h, w, c) or (c, h, w) with c = 1, 3 or 4, not {shape}."
+        )
     array = _as_bytes(array)
     if array.shape[2] == 1:
         return array.repeat(3, axis=2)

@@ -1,0 +1,1 @@
+"""The one training loop: time budget, devices, checkpoints, resume and progress."""

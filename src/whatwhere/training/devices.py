@@ -1,0 +1,36 @@
+"""Where, in what precision and from which seed training runs."""
+
+import random
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
+import numpy as np
+import torch
+
+CPU_BF16_FEATURES = ("avx512_bf16", "amx_bf16", "bf16")  # The last is Arm's.
+
+
+def best_device() -> torch.device:
+    """CUDA where it is available, else the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(device: torch.device | str) -> AbstractContextManager[object]:
+    """Autocast to bfloat16 where the hardware has it. Emulated, it would be slower than float32."""
+    kind = torch.device(device).type
+    return torch.autocast(kind, dtype=torch.bfloat16) if _has_native_bf16(kind) else nullcontext()
+
+
+def seed_everything(seed: int) -> None:
+    """Seed the global generators of Python, NumPy and torch."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    torch.manual_seed(seed)
+
+
+@cache
+def _has_native_bf16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return kind == "cpu" and any(capabilities.get(feature) for feature in CPU_BF16_FEATURES)
