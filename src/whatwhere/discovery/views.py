@@ -1,0 +1,81 @@
+"""A recording as the learners see it: every frame through one small camera."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.camera import Camera
+from whatwhere.recordings.images import resize_image
+from whatwhere.recordings.recording import Recording
+
+SIDE_MULTIPLE = 16  # The networks halve an image four times.
+SAME_LENS = 0.05  # Pixels by which two cameras' intrinsics may differ and need no resampling.
+
+
+def working_camera(camera: Camera, pixels: int) -> Camera:
+    """The same view with about `pixels` pixels, or fewer if it has fewer, and sides that the networks can halve."""
+    shrink = min(1.0, math.sqrt(pixels / (camera.width * camera.height)))
+    width, height = (max(1, round(side * shrink / SIDE_MULTIPLE)) for side in (camera.width, camera.height))
+    return camera.resized(width * SIDE_MULTIPLE, height * SIDE_MULTIPLE)
+
+
+def resample(image: UInt8[np.ndarray, "h w 3"], source: Camera, target: Camera) -> UInt8[np.ndarray, "new_h new_w 3"]:
+    """What `target` sees from the place where `source` took `image`."""
+    width, height = round(source.width * target.fx / source.fx), round(source.height * target.fy / source.fy)
+    image, source = resize_image(image, width, height), source.resized(width, height)
+    offset = max(abs(source.cx - target.cx), abs(source.cy - target.cy))
+    if (width, height) == (target.width, target.height) and offset < SAME_LENS:
+        return image
+    sx, sy = target.fx / source.fx, target.fy / source.fy
+    # OpenCV puts pixel centres on whole numbers.
+    affine = [[sx, 0, target.cx - 0.5 - sx * (source.cx - 0.5)], [0, sy, target.cy - 0.5 - sy * (source.cy - 0.5)]]
+    return cv2.warpAffine(image, np.array(affine), (target.width, target.height), borderMode=cv2.BORDER_REPLICATE)
+
+
+@dataclass(frozen=True)
+class Views:
+    """Images and poses by clip and frame number. Learners use frames that lie `stride` apart."""
+
+    recording: Recording
+    camera: Camera
+    stride: int = 1
+
+    @property
+    def clip_count(self) -> int:
+        return len(self.recording.clips)
+
+    def length(self, clip: int) -> int:
+        return len(self.recording.clips[clip].frames)
+
+    def image(self, clip: int, index: int) -> UInt8[np.ndarray, "h w 3"]:
+        frame = self.recording.clips[clip].frames[index]
+        if frame.camera is None:
+            raise WhatwhereError(f"Frame {frame.name} has no intrinsics.")
+        return resample(frame.load(), frame.camera, self.camera)
+
+    def pose(self, clip: int, index: int) -> Float[np.ndarray, "4 4"]:
+        """`T_world_camera`."""
+        frame = self.recording.clips[clip].frames[index]
+        if frame.T_world_camera is None:
+            raise WhatwhereError(f"Frame {frame.name} has no camera pose.")
+        return frame.T_world_camera
+
+    def times(self, clip: int) -> Float[np.ndarray, " n"]:
+        """When each frame was taken, in units of the clip's usual gap, so that dropped frames show."""
+        times = np.array([frame.time for frame in self.recording.clips[clip].frames], dtype=np.float64)
+        gaps = np.diff(times)
+        if len(gaps) == 0 or not (gaps > 0).all():
+            return np.arange(len(times), dtype=np.float64)
+        return np.asarray((times - times[0]) / np.median(gaps))
+
+    def up(self, clip: int) -> Float[np.ndarray, "3"]:
+        """The clip's mean up direction, in the world's frame."""
+        length = self.length(clip)
+        ups = [-self.pose(clip, index)[:3, 1] for index in range(0, length, 1 + length // 64)]
+        # The first frame decides where the mean vanishes, as it does for a camera that rolls all the way round.
+        up = np.mean(ups, axis=0) + 1e-6 * ups[0]
+        return np.asarray(up / np.linalg.norm(up))
