@@ -1,0 +1,35 @@
+"""Learn what is in front of a camera and where it is, from images and the camera's own motion."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from whatwhere.errors import WhatwhereError
+
+if TYPE_CHECKING:
+    from whatwhere.discovery.predictor import Predictor
+    from whatwhere.discovery.segmenter import Segmenter
+    from whatwhere.discovery.train import train
+    from whatwhere.geometry.camera import Camera
+    from whatwhere.recordings.recording import Recording
+
+__all__ = ["Camera", "Predictor", "Recording", "Segmenter", "WhatwhereError", "__version__", "train"]
+__version__ = "0.1.0"
+
+# Imported on first use, because they need torch and `whatwhere --help` should not wait for it.
+_MODULES = {
+    "Camera": "geometry.camera",
+    "Predictor": "discovery.predictor",
+    "Recording": "recordings.recording",
+    "Segmenter": "discovery.segmenter",
+    "train": "discovery.train",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
