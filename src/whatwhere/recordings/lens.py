@@ -16,11 +16,8 @@ PINHOLE_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIA
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3")  # In OpenCV's order.
 UNSUPPORTED_KEYS = ("k4", "k5", "k6", "is_fisheye")
 PACKED_KEYS = ("k1", "k2", "k3", "k4", "p1", "p2")  # The order of nerfstudio's `distortion_params`.
-LENS_KEYS = frozenset(
-    ("w", "h", "fl_x", "fl_y", "cx", "cy", "camera_angle_x", "camera_angle_y", "camera_model", "distortion_params")
-    + DISTORTION_KEYS
-    + UNSUPPORTED_KEYS
-)
+INTRINSIC_KEYS = ("w", "h", "fl_x", "fl_y", "cx", "cy", "camera_angle_x", "camera_angle_y")
+LENS_KEYS = frozenset((*INTRINSIC_KEYS, "camera_model", "distortion_params", *DISTORTION_KEYS, *UNSUPPORTED_KEYS))
 
 
 @dataclass(frozen=True)

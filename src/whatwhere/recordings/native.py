@@ -104,7 +104,7 @@ def parse_poses(matrices: list[Any], labels: list[str]) -> Float64[np.ndarray, "
             raise WhatwhereError(f"{label}: the pose must be 4 rows of 4 numbers, not {matrix!r}.")
         pose[: len(values)] = values
 
-    def refuse(faulty: np.ndarray, fault: str) -> None:
+    def refuse(faulty: np.ndarray | np.bool, fault: str) -> None:
         if faulty.any():
             raise WhatwhereError(f"{labels[faulty.argmax()]}: the pose {fault}.")
 

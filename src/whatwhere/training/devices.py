@@ -2,7 +2,6 @@
 
 import random
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 
 import numpy as np
 import torch
@@ -28,7 +27,6 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-@cache
 def _has_native_bf16(kind: str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
