@@ -36,6 +36,14 @@ def resample(image: UInt8[np.ndarray, "h w 3"], source: Camera, target: Camera) 
     return cv2.warpAffine(image, np.array(affine), (target.width, target.height), borderMode=cv2.BORDER_REPLICATE)
 
 
+def mean_up(T_world_camera: Float[np.ndarray, "n 4 4"]) -> Float[np.ndarray, "3"]:
+    """The unit vector, in the world's frame, along which the tops of the cameras point on average."""
+    ups = -T_world_camera[:, :3, 1]
+    # The first frame decides where the mean vanishes, as it does for a camera that rolls all the way round.
+    up = ups.mean(axis=0) + 1e-6 * ups[0]
+    return np.asarray(up / np.linalg.norm(up))
+
+
 @dataclass(frozen=True)
 class Views:
     """Images and poses by clip and frame number. Learners use frames that lie `stride` apart."""
@@ -75,7 +83,4 @@ class Views:
     def up(self, clip: int) -> Float[np.ndarray, "3"]:
         """The clip's mean up direction, in the world's frame."""
         length = self.length(clip)
-        ups = [-self.pose(clip, index)[:3, 1] for index in range(0, length, 1 + length // 64)]
-        # The first frame decides where the mean vanishes, as it does for a camera that rolls all the way round.
-        up = np.mean(ups, axis=0) + 1e-6 * ups[0]
-        return np.asarray(up / np.linalg.norm(up))
+        return mean_up(np.stack([self.pose(clip, index) for index in range(0, length, 1 + length // 64)]))

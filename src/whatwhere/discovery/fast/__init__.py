@@ -1,0 +1,1 @@
+"""The fast recipe: motion search teaches a compact single-image network."""

@@ -1,0 +1,1 @@
+"""Motion search: the depth and the moving bodies that best predict a frame's neighbours."""

@@ -1,0 +1,86 @@
+"""From each pixel's vote for its object's centre to whole objects, however many there are."""
+
+import numpy as np
+from jaxtyping import Float32, Int32
+from numba import njit
+
+BANDWIDTH = 0.3  # Share of an object's radius within which votes agree...
+LEAST_BANDWIDTH = 1.2  # ...plus this many pixels.
+SIZE_BANDWIDTH = 0.45  # In log radius: a small object in front of a large one's middle is still another.
+APART = 1.6  # Bandwidths between two objects' centres.
+STRAY = 4.0  # Bandwidths beyond which a vote joins no object.
+LEAST_SUPPORT = 4.0  # Sum of the probabilities of the pixels that vote for an object...
+LEAST_SHARE = 0.12  # ...and their share of the area that they say it has.
+SHIFTS = 4
+MOST_SEEDS = 256  # Bounds the time that an untrained network's scattered votes can take.
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", inline="always")
+def _distance(vote: np.ndarray, centre: np.ndarray, bandwidth: float) -> float:
+    """Squared, in bandwidths."""
+    across = ((vote[0] - centre[0]) ** 2 + (vote[1] - centre[1]) ** 2) / bandwidth**2
+    return float(across + ((vote[2] - centre[2]) / SIZE_BANDWIDTH) ** 2)
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _bandwidth(centre: np.ndarray) -> float:
+    return float(LEAST_BANDWIDTH + BANDWIDTH * np.exp(centre[2]))
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _peaks(votes: np.ndarray, weights: np.ndarray, order: np.ndarray) -> list[np.ndarray]:
+    """Mean shift from each vote, in `order`, that no earlier peak has taken."""
+    peaks, free, seeds = [votes[0]][:0], np.ones(len(votes), np.bool_), 0
+    for seed in order:
+        if not free[seed] or (seeds := seeds + 1) > MOST_SEEDS:
+            continue
+        centre, support = votes[seed].copy(), 0.0
+        for _ in range(SHIFTS):
+            bandwidth, total, support = _bandwidth(centre), np.zeros(3, np.float32), 1e-6
+            for n in range(len(votes)):
+                if _distance(votes[n], centre, bandwidth) < 1:
+                    support += weights[n]
+                    for axis in range(3):
+                        total[axis] += weights[n] * votes[n, axis]
+            centre = total / np.float32(support)
+        bandwidth = _bandwidth(centre)
+        new = support >= max(LEAST_SUPPORT, LEAST_SHARE * np.pi * np.exp(2 * centre[2]))
+        for peak in peaks:
+            new &= _distance(centre, peak, min(bandwidth, _bandwidth(peak))) > APART**2
+        if new:
+            peaks.append(centre)
+        for n in range(len(votes)):
+            free[n] &= min(_distance(votes[n], centre, bandwidth), 2 * _distance(votes[n], votes[seed], bandwidth)) > 1
+    return peaks
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def group_votes(
+    probability: Float32[np.ndarray, "h w"],
+    offsets: Float32[np.ndarray, "2 h w"],
+    log_radius: Float32[np.ndarray, "h w"],
+    threshold: float,
+) -> Int32[np.ndarray, "h w"]:
+    """Number the objects from 1, densest votes first; pixels whose probability is under `threshold` are 0."""
+    height, width = probability.shape
+    masks, density = np.zeros((height, width), np.int32), np.zeros((height // 2 + 1, width // 2 + 1), np.float32)
+    rows, columns = np.nonzero(probability > threshold)
+    if len(rows) == 0:
+        return masks
+    votes, weights = np.empty((len(rows), 3), np.float32), np.empty(len(rows), np.float32)
+    cells = np.empty(len(rows), np.int64)
+    for n, (row, column) in enumerate(zip(rows, columns)):  # noqa: B905 (numba's zip takes no keywords)
+        x, y = column + offsets[0, row, column], row + offsets[1, row, column]
+        votes[n, 0], votes[n, 1], votes[n, 2] = x, y, log_radius[row, column]
+        weights[n] = probability[row, column]
+        cells[n] = min(max(int(y), 0), height) // 2 * density.shape[1] + min(max(int(x), 0), width) // 2
+        density.ravel()[cells[n]] += weights[n]
+    peaks = _peaks(votes, weights, np.argsort(-density.ravel()[cells], kind="mergesort"))
+    nearest = np.full(len(votes), STRAY**2)
+    for number, peak in enumerate(peaks):
+        bandwidth = _bandwidth(peak)
+        for n in range(len(votes)):
+            distance = _distance(votes[n], peak, bandwidth)
+            if distance < nearest[n]:
+                nearest[n], masks[rows[n], columns[n]] = distance, number + 1
+    return masks

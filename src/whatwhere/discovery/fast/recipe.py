@@ -1,0 +1,52 @@
+"""The fast recipe's tuned constants."""
+
+from dataclasses import dataclass, field
+
+from whatwhere.discovery.search.settings import SearchSettings
+
+
+@dataclass(frozen=True)
+class FastRecipe:
+    pixels: int = 128 * 128
+    """Larger frames are shrunk to about this many pixels."""
+    channels: tuple[int, ...] = (32, 48, 96, 128)
+    """Of the U-Net, from half the image's size down to a sixteenth."""
+    imagination_channels: tuple[int, ...] = (16, 24, 32)
+    imagination_downscale: int = 4
+    code_size: int = 16
+    yaw_bins: int = 120
+    object_threshold: float = 0.4
+    """Probability from which a pixel belongs to an object."""
+
+    batch: int = 12
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.03
+    warm_up: float = 0.01
+    """Shares of the budget in which the learning rate rises..."""
+    cool_down: float = 0.6
+    """...and falls."""
+
+    search: SearchSettings = field(default_factory=SearchSettings)
+    searches_per_step: float = 1.2
+    guided_from: float = 0.06
+    """Share of the budget from which the network guides the search..."""
+    search_until: float = 0.88
+    """...and at which searching ends."""
+    most_passes: float = 12.0
+    """How often a short recording is searched."""
+    recent_share: float = 0.6
+    """Batches come from this newest share of all lessons, since lessons improve as the network does."""
+    most_lessons: int = 8000
+
+    paste_chance: float = 0.5
+    colour_jitter: float = 0.12
+    mask_weight: float = 8.0
+    vote_weight: float = 0.5
+    depth_weight: float = 2.0
+    code_weight: float = 0.1
+    yaw_weight: float = 0.1
+
+    predict_every: int = 12
+    """Steps between those that add the paper's prediction objective."""
+    triplets: int = 2
+    prediction_weight: float = 1e-3

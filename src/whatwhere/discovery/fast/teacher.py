@@ -1,0 +1,104 @@
+"""Turning frames into lessons: the network proposes, and the search checks, corrects and adds."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+
+from whatwhere.discovery.fast.lessons import Lesson
+from whatwhere.discovery.fast.network import FastNetwork
+from whatwhere.discovery.fast.portraits import SIDE, portrait
+from whatwhere.discovery.search.scene import Guide, Scene, search_scene
+from whatwhere.discovery.search.settings import SearchSettings
+from whatwhere.discovery.search.window import Window
+from whatwhere.discovery.survey import Survey, middle_frames
+from whatwhere.training.devices import mixed_precision
+
+MARGIN = 2  # Strides that a searched frame needs on either side, to tell what is hidden from what has moved.
+SAME_OBJECT = 0.6  # Share of a body's pixels that must land on one mask of the other frame.
+
+
+class Teacher:
+    """Goes round the recording in an order that visits every clip before it returns to any."""
+
+    def __init__(self, survey: Survey, settings: SearchSettings, seed: int) -> None:
+        self.survey, self.views, self.settings, self.seed = survey, survey.views, settings, seed
+        rng = np.random.default_rng(seed)
+        frames = rng.permutation(middle_frames(survey.views, MARGIN))
+        frames = frames[np.argsort(frames[:, 0], kind="stable")]
+        _, first, sizes = np.unique(frames[:, 0], return_index=True, return_counts=True)
+        turn = (np.arange(len(frames)) - first.repeat(sizes) + rng.random(len(frames))) / sizes.repeat(sizes)
+        self.frames: list[list[int]] = frames[np.argsort(turn)].tolist()
+
+    def teach(self, first: int, count: int, network: FastNetwork | None) -> list[Lesson]:
+        """Lessons number `first` onwards, guided by `network` if there is one."""
+        frames = [self.frames[number % len(self.frames)] for number in range(first, first + count)]
+        rng = np.random.default_rng([self.seed, first])
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            if network is None:
+                return list(pool.map(lambda frame: self._lesson(*frame, None, None), frames))
+            partners = [self._partner(clip, index, rng) for clip, index in frames]
+            wanted = frames + [[clip, partner] for (clip, _), partner in zip(frames, partners, strict=True)]
+            images = np.stack(list(pool.map(lambda frame: self.views.image(*frame), wanted)))
+            guides = self._guides(images, network)
+            others = zip(partners, images[count:], guides[count:], strict=True)
+            return list(pool.map(self._lesson, *zip(*frames, strict=True), guides[:count], others))
+
+    def _partner(self, clip: int, index: int, rng: np.random.Generator) -> int:
+        near = index + self.views.stride * np.arange(-self.settings.reach, self.settings.reach + 1)
+        return int(rng.choice(near[(near >= 0) & (near < self.views.length(clip)) & (near != index)]))
+
+    @torch.no_grad()
+    def _guides(self, images: UInt8[np.ndarray, "b h w 3"], network: FastNetwork) -> list[Guide]:
+        device, guides = next(network.parameters()).device, []
+        network.eval()
+        for some in torch.from_numpy(images).split(16):
+            with mixed_precision(device):
+                maps = network.maps(some.to(device).permute(0, 3, 1, 2) / 255, self.views.camera)
+            odds, depth = maps.object_odds.numpy(force=True), network.depth(maps).numpy(force=True)
+            guides += map(Guide, network.group(maps), odds, depth)
+        network.train()
+        return guides
+
+    def _lesson(self, clip: int, index: int, guide: Guide | None, other: tuple[int, np.ndarray, Guide] | None) -> Lesson:
+        window = Window.around(self.views, clip, index, self.settings.reach)
+        scene = search_scene(window, self.survey.near, self.survey.far, self.settings, guide)
+        pairs = [] if other is None else self._pairs(window, scene, clip, index, *other)
+        return Lesson(
+            image=window.image,
+            masks=scene.masks,
+            mask_weight=(255 * scene.mask_weight).astype(np.uint8),
+            log_depth=np.log(scene.depth / self.survey.scale).astype(np.float16),
+            depth_weight=(255 * scene.depth_weight).astype(np.uint8),
+            pairs=np.array([pair for pair, _ in pairs], np.uint8).reshape(-1, 2, SIDE, SIDE, 4),
+            turns=np.array([turn for _, turn in pairs], np.float32),
+        )
+
+    def _pairs(
+        self, window: Window, scene: Scene, clip: int, index: int, partner: int, image: np.ndarray, seen: Guide
+    ) -> list[tuple[list[np.ndarray], float]]:
+        """Follow each body into the partner frame, where the network's masks say which pixels are its."""
+        views, pairs = self.views, []
+        times, pose = views.times(clip), views.pose(clip, index)
+        step = np.array([times[partner] - times[index]]) / views.stride
+        T_other_camera, up = np.linalg.solve(views.pose(clip, partner), pose), views.up(clip) @ pose[:3, :3]
+        for number, motion in enumerate(scene.motions, start=1):
+            mask = scene.masks == number
+            if not mask.any():
+                continue
+            T_other_body = T_other_camera @ motion.poses(step)[0]
+            points = window.rays(window.pixels[mask]) * scene.depth[mask][:, None]
+            moved = points @ T_other_body[:3, :3].T + T_other_body[:3, 3]
+            landed = moved @ window.intrinsics.T
+            x, y = np.clip(landed[:, :2] / np.abs(landed[:, 2:]), 0, np.array(mask.shape[::-1]) - 1).astype(int).T
+            hits = np.bincount(seen.masks[y, x])
+            there = seen.masks == hits.argmax()
+            if hits.argmax() > 0 and hits.max() >= SAME_OBJECT * max(len(points), np.count_nonzero(there)):
+                sweep = _angle_about(up, points.mean(axis=0), moved.mean(axis=0) @ T_other_camera[:3, :3])
+                pairs.append(([portrait(window.image, mask), portrait(image, there)], step[0] * motion.turn @ up - sweep))
+        return pairs
+
+
+def _angle_about(axis: Float[np.ndarray, "3"], start: Float[np.ndarray, "3"], end: Float[np.ndarray, "3"]) -> float:
+    return float(np.arctan2(axis @ np.cross(start, end), start @ end - (start @ axis) * (end @ axis)))

@@ -1,0 +1,55 @@
+"""The search's tuned constants. Errors run from 0 (a match) to 1; lengths are in working pixels."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    reach: int = 3
+    """Frames compared on either side."""
+    noise_tolerance: float = 5.0
+    """A colour difference counts in full at this many times what the still world leaves in plain places..."""
+    contrast_tolerance: float = 4.0
+    """...plus this many times what it leaves at edges of the pixel's contrast."""
+    least_tolerance: float = 5.0
+    """In grey levels."""
+    worse_side: float = 0.25
+    """Weight of the worse of past and future."""
+    shadow: float = 0.2
+    """The error of a pixel that is only darker than its match."""
+
+    planes: int = 32
+    plane_step: float = 0.08
+    plane_jump: float = 0.8
+    depth_prior: float = 0.05
+    """The most that a plane pays for disagreeing with the network."""
+
+    seed_error: float = 0.3
+    """Unexplained error from which a body is looked for."""
+    failures: int = 3
+    """Seeds in a row that may yield no body before the search stops."""
+    fastest: int = 6
+    """Pixels a frame, beyond what the camera's motion gives."""
+    fit_pixels: int = 120
+    growths: int = 3
+    still_bias: float = 0.1
+    least_area: int = 10
+    least_gain: float = 0.2
+    """Mean error that a body must remove from its region..."""
+    least_share: float = 0.4
+    """...and the share of the region's error."""
+    least_total: float = 6.0
+    """...and its sum over the region."""
+    proposed_discount: float = 0.4
+    """Those three are multiplied by this for a body that the network proposed."""
+    merge_loss: float = 0.06
+    """Mean error that the smaller of two touching bodies may gain by sharing one motion."""
+
+    smoothing: float = 6.0
+    smoothing_edge: float = 3.0
+    """Colour step, in plain places' tolerances, that smoothing does not cross."""
+    colour_weight: float = 0.06
+    network_weight: float = 0.06
+    """Error that one unit of log odds from the colours, or from the network, is worth."""
+    clear_margin: float = 0.15
+    """Lead over the next hypothesis at which a label is taught at full weight."""
