@@ -1,0 +1,112 @@
+"""Has training worked? A check that needs no ground truth."""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from jaxtyping import UInt8
+
+from whatwhere.discovery.predictor import Forecast, Predictor
+from whatwhere.discovery.segmenter import Segmenter
+from whatwhere.discovery.views import Views
+from whatwhere.recordings.recording import Frame
+
+MOST_TRIPLETS = 32
+NO_GAIN = 0.9  # A prediction with this share of the error of copying has learned nothing.
+CLEAR_GAIN = 0.25  # One this good vouches for its depth even if that is flat, as over a table top.
+FLAT_DEPTH = 0.03
+SWAMPED = 0.9  # With this share of the pixels called objects, there is no background left to tell them from.
+FEW_OBJECTS = 0.1  # Per image.
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One prediction, between the frame that it started from and the frame that followed."""
+
+    current: UInt8[np.ndarray, "h w 3"]
+    forecast: Forecast
+    following: UInt8[np.ndarray, "h w 3"]
+
+
+@dataclass(frozen=True)
+class Health:
+    """Signs of learning on frames of the training recording."""
+
+    objects_per_image: float
+    object_share: float
+    """Of all pixels."""
+    depth_spread: float
+    """From an image's 10th to its 90th percentile of depth, over its median."""
+    error_ratio: float
+    """The mean squared error of the predicted next frame, over that of copying the last."""
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Why the model should not be trusted; empty if it looks sound."""
+        if not (math.isfinite(self.depth_spread) and math.isfinite(self.error_ratio)):
+            return ("The network's outputs are not finite.",)
+        findings = {
+            f"Its next frames have {self.error_ratio:.0%} of the error of copying the last frame.": (
+                self.error_ratio > NO_GAIN
+            ),
+            f"Its depth is flat: it varies by {self.depth_spread:.1%} within an image.": (
+                self.depth_spread < FLAT_DEPTH and self.error_ratio > CLEAR_GAIN
+            ),
+            f"Its masks have collapsed: {self.object_share:.0%} of all pixels are called objects.": (
+                self.object_share > SWAMPED
+            ),
+        }
+        return tuple(finding for finding, holds in findings.items() if holds)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What is worth knowing but need not be wrong."""
+        if self.objects_per_image >= FEW_OBJECTS:
+            return ()
+        return (
+            "The model finds almost no objects. That is right if nothing moves in the recording; else train longer.",
+        )
+
+
+def run_trials(segmenter: Segmenter, views: Views, *, seconds: float, seed: int = 0) -> list[Trial]:
+    """Predict randomly drawn frames for about `seconds`, and at least one."""
+    deadline = time.monotonic() + seconds
+    predictor = Predictor(segmenter, align=False)  # Aligning would hide the network's own faults.
+    stride, rng = views.stride, np.random.default_rng(seed)
+    middles = [(clip, i) for clip in range(views.clip_count) for i in range(stride, views.length(clip) - stride)]
+    trials = []
+    for choice in rng.permutation(len(middles))[:MOST_TRIPLETS]:
+        clip, middle = middles[choice]
+        times = views.times(clip)
+        previous, current, following = (
+            Frame(str(i), partial(views.image, clip, i), views.camera, views.pose(clip, i), float(times[i]))
+            for i in (middle - stride, middle, middle + stride)
+        )
+        seen = predictor.observe(previous, current, up=views.up(clip))
+        ahead = float(times[middle + stride] - times[middle])
+        forecast = predictor.forecast(seen, views.pose(clip, middle + stride), ahead=ahead)
+        trials.append(Trial(current.load(), forecast, following.load()))
+        if time.monotonic() > deadline:
+            break
+    return trials
+
+
+def check_health(trials: list[Trial]) -> Health:
+    """Sum up trials."""
+    found = [trial.forecast.segmentation for trial in trials]
+    near, median, far = np.percentile([each.depth for each in found], (10, 50, 90), axis=(1, 2))
+    predicted = sum(squared_error(trial.forecast.image, trial.following).mean() for trial in trials)
+    copied = sum(squared_error(trial.current, trial.following).mean() for trial in trials)
+    return Health(
+        objects_per_image=float(np.mean([len(each.objects) for each in found])),
+        object_share=float(np.mean([each.masks > 0 for each in found])),
+        depth_spread=float(np.mean((far - near) / median)),
+        error_ratio=float(predicted / max(copied, 1 / 255**2)),
+    )
+
+
+def squared_error(first: UInt8[np.ndarray, "h w 3"], second: UInt8[np.ndarray, "h w 3"]) -> np.ndarray:
+    """Each pixel's mean squared difference over its colours, which range from 0 to 1."""
+    return np.square(np.subtract(first, second, dtype=np.float32) / 255).mean(-1)

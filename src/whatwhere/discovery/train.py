@@ -1,0 +1,133 @@
+"""Learn a discovery model from a recording with camera poses and no labels."""
+
+import math
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from whatwhere.discovery.fast.learner import FastLearner
+from whatwhere.discovery.fast.network import FastNetwork
+from whatwhere.discovery.fast.recipe import FastRecipe
+from whatwhere.discovery.health import Health, Trial, check_health, run_trials
+from whatwhere.discovery.model import ModelConfig, Network, Recipe, build_network, named_recipe
+from whatwhere.discovery.paper.learner import PaperLearner
+from whatwhere.discovery.paper.network import PaperNetwork
+from whatwhere.discovery.paper.recipe import PaperRecipe
+from whatwhere.discovery.run_folder import CHECKPOINT_FOLDER, begin_run, can_resume, check_out, describe_run, end_run
+from whatwhere.discovery.segmenter import Segmenter
+from whatwhere.discovery.survey import Survey, survey
+from whatwhere.discovery.views import Views
+from whatwhere.errors import WhatwhereError
+from whatwhere.recordings.recording import Recording
+from whatwhere.training.devices import best_device, seed_everything
+from whatwhere.training.loop import Learner, fit
+from whatwhere.training.model_folder import save_model
+
+CLOSING_SECONDS = 12.0  # Kept back for the last step, saving, the health check and the caller's report.
+CLOSING_SHARE = 0.4  # But no more than this share of a short budget.
+HEALTH_SHARE = 0.2  # Of the closing time.
+PROOFREADING_SHARE = 0.005  # Of the budget, to find unreadable frames before training does.
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingResult:
+    """A finished run. The model is saved even if `health.failures` says that learning has failed."""
+
+    folder: Path
+    segmenter: Segmenter
+    history: list[dict[str, float]]
+    """Means of the loss terms and the learner's figures over windows of time, with their "seconds" and "step"."""
+    health: Health
+    trials: list[Trial]
+    """The predictions that `health` sums up."""
+
+
+def train(
+    recording: Recording | str | Path,
+    out: str | Path,
+    *,
+    recipe: str | Recipe = "fast",
+    minutes: float = 30,
+    seed: int = 0,
+    overwrite: bool = False,
+    steps: int | None = None,
+    quiet: bool = False,
+    started: float | None = None,
+) -> TrainingResult:
+    """Train for `minutes` in all and save the model to the folder `out`.
+
+    Nothing is written until the input has passed its checks. An interrupted run resumes when it is called again with
+    the same recording, recipe and seed. With `overwrite`, a model in `out` stays until the new one is saved.
+    `steps` ends training after so many steps, which makes it reproducible. `started` is the `time.monotonic()` from
+    which the minutes count, if that was before this call.
+    """
+    started = time.monotonic() if started is None else started
+    out = Path(out)
+    recipe = named_recipe(recipe) if isinstance(recipe, str) else recipe
+    _check_numbers(minutes, seed, steps)
+    check_out(out, overwrite=overwrite)
+    if not isinstance(recording, Recording):
+        recording = Recording.open(recording)
+    run = describe_run(recording, recipe, seed)
+    resuming = can_resume(out, run, overwrite=overwrite)
+
+    budget = 60 * minutes
+    closing = min(CLOSING_SECONDS, CLOSING_SHARE * budget)
+    found = survey(recording, recipe.pixels)
+    _proofread(found.views, seconds=PROOFREADING_SHARE * budget)
+    seed_everything(seed)
+    device = best_device()
+    config = ModelConfig(recipe, found.views.camera, found.scale, found.views.stride)
+    network = build_network(config).to(device)
+    if (spent := time.monotonic() - started) >= budget - closing:
+        raise WhatwhereError(
+            f"{minutes:g} minutes leave no time to train: reading the recording took {spent:.0f} s. Give more minutes."
+        )
+
+    if not resuming:
+        begin_run(out, run)
+    elif not quiet:
+        print(f"Resuming the unfinished run in {out}.", file=sys.stderr)
+    checkpoint = out / CHECKPOINT_FOLDER
+    learner = _learner(network, found, recipe, folder=checkpoint, seed=seed, device=device)
+    seconds = budget - closing - (time.monotonic() - started)
+    history = fit(learner, folder=checkpoint, seconds=seconds, steps=steps, quiet=quiet)
+    save_model(out, config.to_json(), network)
+    end_run(out)
+
+    segmenter = Segmenter.load(out)
+    trials = run_trials(segmenter, found.views, seconds=HEALTH_SHARE * closing, seed=seed)
+    return TrainingResult(out, segmenter, history, check_health(trials), trials)
+
+
+def _check_numbers(minutes: float, seed: int, steps: int | None) -> None:
+    if not (math.isfinite(minutes) and minutes > 0):
+        raise WhatwhereError(f"The minutes must be a positive number, not {minutes}.")
+    if not 0 <= seed < 2**32:
+        raise WhatwhereError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
+    if steps is not None and steps < 1:
+        raise WhatwhereError(f"The steps must be at least 1, not {steps}.")
+
+
+def _proofread(views: Views, *, seconds: float) -> None:
+    """Load every frame, or as many as time allows from all over the recording, so that a bad one raises now."""
+    deadline = time.monotonic() + seconds
+    frames = [(clip, index) for clip in range(views.clip_count) for index in range(views.length(clip))]
+    for choice in np.random.default_rng(0).permutation(len(frames)):
+        views.image(*frames[choice])
+        if time.monotonic() > deadline:
+            return
+
+
+def _learner(
+    network: Network, found: Survey, recipe: Recipe, *, folder: Path, seed: int, device: torch.device
+) -> Learner:
+    if isinstance(network, FastNetwork) and isinstance(recipe, FastRecipe):
+        return FastLearner(network, found, recipe, folder=folder, seed=seed, device=device)
+    assert isinstance(network, PaperNetwork)
+    assert isinstance(recipe, PaperRecipe)
+    return PaperLearner(network, found.views, recipe, folder=folder, seed=seed, device=device)
