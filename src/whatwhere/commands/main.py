@@ -1,0 +1,41 @@
+"""The `whatwhere` command. Each subcommand imports its work only when it runs, so `--help` answers at once."""
+
+import sys
+from collections.abc import Sequence
+
+import tyro
+
+from whatwhere.commands.console import say
+from whatwhere.commands.demo import Demo
+from whatwhere.commands.evaluate import Evaluate
+from whatwhere.commands.info import Info
+from whatwhere.commands.predict import Predict
+from whatwhere.commands.segment import Segment
+from whatwhere.commands.simulate import Simulate
+from whatwhere.commands.train import Train
+from whatwhere.errors import WhatwhereError
+
+Command = Demo | Simulate | Train | Segment | Predict | Evaluate | Info
+
+MISTAKE = 1
+INTERRUPTED = 130  # What shells report for Ctrl-C.
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    command: Command = tyro.cli(
+        Command,
+        prog="whatwhere",
+        description="Learn what is in front of a camera, and where it is, from images and the camera's own motion.",
+        args=arguments or ["--help"],
+        config=(tyro.conf.FlagCreatePairsOff,),
+    )
+    try:
+        return command.run()
+    except (WhatwhereError, OSError) as error:
+        say(f"whatwhere: {error}")
+        return MISTAKE
+    except KeyboardInterrupt:
+        say("whatwhere: interrupted." + (" Repeat the command to resume." if isinstance(command, Train) else ""))
+        return INTERRUPTED

@@ -1,0 +1,67 @@
+"""`whatwhere predict`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from whatwhere.commands.console import progress, say
+from whatwhere.errors import WhatwhereError
+
+SUFFIXES = (".next.png", ".warped.png", ".imagined.png", ".flow.npy", ".flow.png", ".masks.png", ".json")
+
+
+@dataclass(frozen=True)
+class Predict:
+    """Predict each frame from those before it, with optical flow and each object's velocity."""
+
+    recording: Positional[Path]
+    """A recording with camera poses."""
+    out: Path
+    """Gets STEM.next.png, STEM.flow.npy, STEM.json and more for each frame but a clip's first and last."""
+    model: Path | None = None
+    """A folder that `train` wrote. The default is a sample that knows only the built-in rooms."""
+    no_align: bool = False
+    """Use the network's depth and motion as they are, without polishing them on the two given frames."""
+    overwrite: bool = False
+    """Replace earlier results. Inputs are never replaced."""
+
+    def run(self) -> int:
+        import numpy as np
+
+        from whatwhere.commands import files
+        from whatwhere.discovery.predictor import Predictor, pose_of
+        from whatwhere.recordings.images import write_image
+        from whatwhere.recordings.recording import Recording
+        from whatwhere.report.pictures import flow_picture
+
+        recording = Recording.open(self.recording)
+        clips = [clip for clip in recording.clips if len(clip.frames) >= 3]
+        if not clips:
+            raise WhatwhereError(f"{self.recording} is too short: prediction needs a clip of three frames or more.")
+        total = len([pose_of(frame) for clip in clips for frame in clip.frames]) - 2 * len(clips)
+        files.check_results(self.recording, recording, self.out, SUFFIXES, overwrite=self.overwrite)
+        predictor = Predictor(files.open_segmenter(self.model), align=not self.no_align)
+        with progress("Predicting", total) as advance:
+            for clip in clips:
+                for cue in predictor.cues(clip, range(2, len(clip.frames))):
+                    forecast = predictor.forecast(cue.seen, cue.T_world_next, ahead=cue.ahead)
+                    path = {end: files.result_path(self.out, clip, clip.frames[cue.index - 1], end) for end in SUFFIXES}
+                    path[".json"].parent.mkdir(parents=True, exist_ok=True)
+                    write_image(path[".next.png"], forecast.image)
+                    write_image(path[".warped.png"], forecast.warped)
+                    write_image(path[".imagined.png"], forecast.imagined)
+                    np.save(path[".flow.npy"], forecast.flow)
+                    write_image(path[".flow.png"], flow_picture(forecast.flow))
+                    files.write_masks(path[".masks.png"], forecast.segmentation)
+                    objects = zip(forecast.segmentation.objects, forecast.objects, strict=True)
+                    listing = {
+                        "previous": clip.frames[cue.earlier].name,
+                        "next": clip.frames[cue.index].name,
+                        "time_unit": forecast.time_unit,
+                        "objects": [files.object_json(found) | asdict(moving) for found, moving in objects],
+                    }
+                    files.write_json(path[".json"], listing)
+                    advance()
+        say(f"Wrote {total} predictions to {self.out}.")
+        return 0

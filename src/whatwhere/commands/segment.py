@@ -1,0 +1,50 @@
+"""`whatwhere segment`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from whatwhere.commands.console import progress, say
+
+SUFFIXES = (".masks.png", ".depth.npy", ".json", ".overlay.png")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Find object masks, depth and 3D positions in each image alone."""
+
+    input: Positional[Path]
+    """An image, a folder of images, a video or a recording."""
+    out: Path
+    """Gets STEM.masks.png, STEM.depth.npy, STEM.json and STEM.overlay.png for each frame."""
+    model: Path | None = None
+    """A folder that `train` wrote. The default is a sample that knows only the built-in rooms."""
+    overwrite: bool = False
+    """Replace earlier results. Inputs are never replaced."""
+
+    def run(self) -> int:
+        import numpy as np
+
+        from whatwhere.commands import files
+        from whatwhere.recordings.images import write_image
+        from whatwhere.recordings.recording import Recording
+        from whatwhere.report.pictures import overlay
+
+        recording = Recording.open(self.input)
+        files.check_results(self.input, recording, self.out, SUFFIXES, overwrite=self.overwrite)
+        segmenter = files.open_segmenter(self.model)
+        with progress("Segmenting", recording.frame_count) as advance:
+            for clip in recording.clips:
+                for frame in clip.frames:
+                    image = frame.load()
+                    found = segmenter(image, frame.camera)
+                    masks, depth, listing, picture = (files.result_path(self.out, clip, frame, end) for end in SUFFIXES)
+                    masks.parent.mkdir(parents=True, exist_ok=True)
+                    files.write_masks(masks, found)
+                    np.save(depth, found.depth)
+                    files.write_json(listing, {"objects": [files.object_json(each) for each in found.objects]})
+                    write_image(picture, overlay(image, found.masks))
+                    advance()
+        say(f"Wrote the results of {recording.frame_count} frames to {self.out}.")
+        return 0

@@ -1,0 +1,70 @@
+"""`whatwhere train`."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tyro.conf import Positional
+
+from whatwhere.commands.console import say
+from whatwhere.errors import WhatwhereError
+
+LEARNING_FAILED = 3
+
+
+@dataclass(frozen=True)
+class Train:
+    """Learn objects, depth and positions from a recording with camera poses and no labels."""
+
+    recording: Positional[Path]
+    """A folder with a transforms.json, or a folder of such folders."""
+    out: Path
+    """The model's folder. An unfinished run in it is resumed."""
+    recipe: Literal["fast", "paper"] = "fast"
+    """`paper` is the published architecture and objective, which needs far longer."""
+    minutes: float = 30
+    """How long the whole command takes."""
+    seed: int = 0
+    """Seeds the first weights and the order of the frames."""
+    width: float | None = None
+    """Multiplies the channels of the paper recipe's networks."""
+    batch: int | None = None
+    """Triplets of frames in a step of the paper recipe."""
+    steps: int | None = None
+    """Stop after this many steps, which makes a run reproducible."""
+    overwrite: bool = False
+    """Replace a model or another unfinished run in the folder."""
+
+    def run(self) -> int:
+        started = time.monotonic()  # Before the imports, which take seconds.
+        given = {"width": self.width, "batch": self.batch}
+        sizes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        if sizes and self.recipe != "paper":
+            raise WhatwhereError("--width and --batch apply only to --recipe paper.")
+
+        from whatwhere.discovery.paper.recipe import PaperRecipe
+        from whatwhere.discovery.train import train
+        from whatwhere.report.training import health_rows, write_training_report
+
+        result = train(
+            self.recording,
+            self.out,
+            recipe=PaperRecipe(**sizes) if sizes else self.recipe,
+            minutes=self.minutes,
+            seed=self.seed,
+            overwrite=self.overwrite,
+            steps=self.steps,
+            started=started,
+        )
+        report = self.out / "report.html"
+        write_training_report(report, result, source=str(self.recording))
+        for label, value in health_rows(result.health):
+            say(f"{label}: {value}")
+        for notice in result.health.notices:
+            say(notice)
+        say(f"Saved the model to {self.out}. Curves and pictures are in {report}.")
+        if result.health.failures:
+            say(f"Learning has failed. {' '.join(result.health.failures)} Check the poses, or give more minutes.")
+            return LEARNING_FAILED
+        return 0

@@ -1,0 +1,61 @@
+"""Masks, depth and flow as colour images."""
+
+import cv2
+import numpy as np
+from jaxtyping import Float, Integer, UInt8
+
+Picture = UInt8[np.ndarray, "h w 3"]
+
+PALETTE = np.array(
+    [
+        (255, 89, 94),
+        (25, 170, 255),
+        (255, 202, 58),
+        (110, 220, 70),
+        (190, 110, 255),
+        (255, 146, 36),
+        (40, 225, 205),
+        (255, 120, 200),
+        (180, 200, 255),
+        (200, 160, 110),
+    ],
+    np.uint8,
+)
+TINT = 0.45
+OUTLINE_SHARE = 1 / 400  # Of the image's longer side.
+STILL_FLOW = 1.0  # Pixels. Slower flow is not stretched to full colour, which would show only its noise.
+
+
+def id_colours(ids: Integer[np.ndarray, "*batch"] | int) -> UInt8[np.ndarray, "*batch 3"]:
+    """The colour of each object id, counted from 1."""
+    return PALETTE[(np.asarray(ids, np.int64) - 1) % len(PALETTE)]
+
+
+def overlay(image: Picture, masks: Integer[np.ndarray, "h w"]) -> Picture:
+    """The image with each object tinted and outlined in its id's colour."""
+    ids = masks.astype(np.uint16)
+    side = 2 * max(1, round(OUTLINE_SHARE * max(ids.shape))) + 1
+    edges = cv2.morphologyEx(ids, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (side, side)))
+    inside = np.flatnonzero(ids > 0)
+    opacity = np.where(edges.take(inside), np.float32(1), np.float32(TINT))[:, None]
+    pixels = image.reshape(-1, 3).copy()
+    pixels[inside] = pixels[inside] * (1 - opacity) + id_colours(ids.take(inside)) * opacity
+    return pixels.reshape(image.shape)
+
+
+def depth_picture(depth: Float[np.ndarray, "h w"], like: Float[np.ndarray, "h w"] | None = None) -> Picture:
+    """Log depth from bright (near) to dark (far), over the range of `like`, which defaults to the depth itself."""
+    logs, reference = (np.log(np.nan_to_num(each).clip(min=1e-6)) for each in (depth, depth if like is None else like))
+    near, far = np.percentile(reference, (1, 99))
+    nearness = ((far - logs) / max(far - near, 1e-3)).clip(0, 1)
+    levels = (30 + 220 * nearness).astype(np.uint8)  # The map's ends are black and white, which hide detail.
+    return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+
+
+def flow_picture(flow: Float[np.ndarray, "h w 2"]) -> Picture:
+    """Direction as hue and speed as saturation, with white for no motion."""
+    x, y = np.nan_to_num(flow).transpose(2, 0, 1)
+    speed = np.hypot(x, y)
+    saturation = (speed / max(np.percentile(speed, 99), STILL_FLOW)).clip(0, 1)
+    hsv = np.stack([np.degrees(np.arctan2(y, x)) % 360, saturation, np.ones_like(speed)], axis=-1)
+    return (cv2.cvtColor(hsv.astype(np.float32), cv2.COLOR_HSV2RGB) * 255).astype(np.uint8)
