@@ -1,0 +1,1 @@
+"""Benchmark protocols. Run one with `python -m benchmarks NAME`."""

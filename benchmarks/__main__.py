@@ -1,0 +1,53 @@
+"""`python -m benchmarks NAME [--seed S] [--quick]`."""
+
+import json
+import sys
+import time
+from typing import Literal
+
+import tyro
+
+from benchmarks import kitchen, paper, rooms, speed
+from benchmarks.results import RESULTS, Options, commit, hardware
+from whatwhere.errors import WhatwhereError
+
+PROTOCOLS = {
+    "rooms": rooms.rooms,
+    "dim-rooms": rooms.dim_rooms,
+    "seeds": rooms.seeds,
+    "kitchen": kitchen.kitchen,
+    "paper": paper.paper,
+    "speed": speed.speed,
+}
+
+
+def main(
+    name: Literal["rooms", "dim-rooms", "seeds", "kitchen", "paper", "speed"],
+    /,
+    seed: int | None = None,
+    quick: bool = False,
+) -> None:
+    """Run one benchmark, print its figures as JSON, and write them to benchmarks/results/NAME.json.
+
+    Args:
+        name: Which benchmark.
+        seed: Draw other test cases, and write no file.
+        quick: Use little data and training so as to take under five minutes, and write no file.
+    """
+    options, started = Options(seed or 0, quick), time.monotonic()
+    about = {"benchmark": name, "commit": commit(), "hardware": hardware(), "seed": options.seed, "quick": quick}
+    figures = PROTOCOLS[name](options)
+    result = about | {"seconds": round(time.monotonic() - started, 1)} | figures
+    if seed is None and not quick:
+        RESULTS.mkdir(exist_ok=True)
+        (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=2) + "\n")
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    try:
+        tyro.cli(main, prog="python -m benchmarks", config=(tyro.conf.FlagCreatePairsOff,))
+    except WhatwhereError as error:
+        sys.exit(f"benchmarks: {error}")
+    except KeyboardInterrupt:
+        sys.exit("benchmarks: interrupted. Repeat the command to resume.")

@@ -1,0 +1,107 @@
+"""Recordings and models, kept under .cache/ by their settings and a hash of the source that made them."""
+
+import ast
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import whatwhere
+from benchmarks.results import ROOT, Figures, data_folder, target
+from whatwhere.commands.train import LEARNING_FAILED
+from whatwhere.discovery.run_folder import CHECKPOINT_FOLDER
+from whatwhere.errors import WhatwhereError
+from whatwhere.sim.simulate import simulate
+
+CACHE = ROOT / ".cache"
+SOURCE = Path(whatwhere.__file__).parents[1]
+COMMAND = (sys.executable, "-m", "whatwhere")
+MOST_GIGABYTES = 4
+
+World = Literal["rooms", "dim-rooms"]
+
+
+@dataclass(frozen=True)
+class Training:
+    """How one `whatwhere train` went."""
+
+    budget_minutes: float
+    minutes: float | None
+    """By the wall clock, for the whole command; None if it was interrupted and resumed."""
+    peak_gigabytes: float
+    healthy: bool
+
+    def targets(self) -> Figures:
+        """The limits on time and memory."""
+        return {
+            "training_minutes": target(self.minutes, "<=", self.budget_minutes),
+            "training_gigabytes": target(self.peak_gigabytes, "<", MOST_GIGABYTES),
+        }
+
+
+def source_hash(*modules: str) -> str:
+    """A hash of these modules and all of whatwhere that they import. Comments and layout do not count."""
+    trees: dict[str, str] = {}
+    waiting = list(modules)
+    while waiting:
+        module = waiting.pop()
+        path = SOURCE.joinpath(*module.split(".")).with_suffix(".py")
+        if module in trees or not module.startswith("whatwhere.") or not path.is_file():
+            continue
+        tree = ast.parse(path.read_bytes())
+        trees[module] = ast.dump(tree)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module:
+                waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return hashlib.sha256(repr(sorted(trees.items())).encode()).hexdigest()[:10]
+
+
+def cached_recording(name: str, write: Callable[[Path], None]) -> Path:
+    """The recording of this name, which `write` makes if there is none yet."""
+    folder = CACHE / "recordings" / name
+    if not folder.exists():
+        draft = folder.with_name(f"{name}.partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        write(draft)
+        draft.rename(folder)
+    return folder
+
+
+def simulated(world: World, clips: int, seed: int) -> Path:
+    """Clips of a built-in world."""
+    textures = data_folder("textures") if world == "dim-rooms" else None
+    name = f"{world}-{clips}-seed{seed}-{source_hash('whatwhere.sim.simulate')}"
+    return cached_recording(name, lambda out: simulate(world, out, clips=clips, seed=seed, textures=textures))
+
+
+def trained(
+    recording: Path, *, minutes: float, seed: int = 0, recipe: str = "fast", width: float | None = None
+) -> tuple[Path, Training]:
+    """A model from `whatwhere train`, run as its own process so that its time and memory can be measured."""
+    learner = source_hash(
+        f"whatwhere.discovery.{recipe}.learner", "whatwhere.discovery.survey", "whatwhere.training.loop"
+    )
+    size = "" if width is None else f"-width{width:g}"
+    folder = CACHE / "models" / f"{recording.name}-{recipe}{size}-{minutes:g}min-seed{seed}-{learner}"
+    record = folder / "training.json"
+    if not record.exists():
+        resumed = (folder / CHECKPOINT_FOLDER).exists()
+        options = [f"--out={folder}", f"--recipe={recipe}", f"--minutes={minutes}", f"--seed={seed}", "--overwrite"]
+        options += [] if width is None else [f"--width={width}"]
+        started = time.monotonic()
+        with subprocess.Popen([*COMMAND, "train", str(recording), *options], stdout=sys.stderr) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, LEARNING_FAILED):
+            raise WhatwhereError(f"Training ended with status {process.returncode}.")
+        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        taken = None if resumed else (time.monotonic() - started) / 60
+        record.write_text(json.dumps(asdict(Training(minutes, taken, peak_bytes / 1e9, process.returncode == 0))))
+    return folder, Training(**json.loads(record.read_text()))
