@@ -1,0 +1,1 @@
+"""A rasteriser for textured meshes, with built-in shapes and patterns."""

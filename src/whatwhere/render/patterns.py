@@ -12,18 +12,12 @@ from whatwhere.render.scene import Colour
 SIZE = 256
 Y, X = (np.mgrid[:SIZE, :SIZE] + 0.5) / SIZE
 
-Field = Float[
-    np.ndarray, "size size"
-]  # A place along the pattern's three colours, from 0 to 1.
+Field = Float[np.ndarray, "size size"]  # A place along the pattern's three colours, from 0 to 1.
 
 
-def random_colour(
-    rng: np.random.Generator, value: tuple[float, float] = (0.35, 0.95)
-) -> Colour:
+def random_colour(rng: np.random.Generator, value: tuple[float, float] = (0.35, 0.95)) -> Colour:
     """Any hue, from nearly grey to strong, with a brightness in the range `value`."""
-    return colorsys.hsv_to_rgb(
-        rng.random(), rng.uniform(0.15, 0.8), rng.uniform(*value)
-    )
+    return colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.15, 0.8), rng.uniform(*value))
 
 
 def _noise(rng: np.random.Generator, cycles: float) -> Field:
@@ -103,15 +97,8 @@ PATTERNS = tuple(_FIELDS)
 def pattern(name: str, rng: np.random.Generator) -> UInt8[np.ndarray, "size size 3"]:
     """One of `PATTERNS`, in a dark, a middling and a light colour."""
     if name not in PATTERNS:
-        raise WhatwhereError(
-            f"There is no pattern {name!r}. The patterns are {', '.join(PATTERNS)}."
-        )
-    colours = np.array(
-        [
-            random_colour(rng, value)
-            for value in ((0.25, 0.5), (0.5, 0.75), (0.75, 0.95))
-        ]
-    )
+        raise WhatwhereError(f"There is no pattern {name!r}. The patterns are {', '.join(PATTERNS)}.")
+    colours = np.array([random_colour(rng, value) for value in ((0.25, 0.5), (0.5, 0.75), (0.75, 0.95))])
     field = _FIELDS[name](rng)
     channels = [np.interp(field, [0, 0.5, 1], channel) for channel in colours.T]
     return (np.stack(channels, axis=-1) * 255).round().astype(np.uint8)

@@ -14,9 +14,7 @@ from numba import njit
 
 Vector = tuple[float, float, float]
 Intrinsics = tuple[float, float, float, float]  # fx, fy, cx, cy, in samples
-Window = tuple[
-    int, int, int, int
-]  # left, top, right, bottom; the last two are exclusive
+Window = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
 
 
 @njit(nogil=True, cache=True, inline="always")
@@ -34,11 +32,7 @@ def dot(a: Vector, b: Vector) -> float:
 @njit(nogil=True, cache=True)
 def cross(a: Vector, b: Vector) -> Vector:
     """The vector product."""
-    return (
-        a[1] * b[2] - a[2] * b[1],
-        a[2] * b[0] - a[0] * b[2],
-        a[0] * b[1] - a[1] * b[0],
-    )
+    return (a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
 
 
 @njit(nogil=True, cache=True)
@@ -50,17 +44,11 @@ def times(a: Vector, factor: float) -> Vector:
 @njit(nogil=True, cache=True)
 def blend(weights: Vector, a: Vector, b: Vector, c: Vector) -> Vector:
     """The weighted sum of three vectors."""
-    return (
-        dot(weights, (a[0], b[0], c[0])),
-        dot(weights, (a[1], b[1], c[1])),
-        dot(weights, (a[2], b[2], c[2])),
-    )
+    return (dot(weights, (a[0], b[0], c[0])), dot(weights, (a[1], b[1], c[1])), dot(weights, (a[2], b[2], c[2])))
 
 
 @njit(nogil=True, cache=True)
-def transformed(
-    points: Float[np.ndarray, "n 3"], T: Float[np.ndarray, "4 4"]
-) -> Float[np.ndarray, "n 3"]:
+def transformed(points: Float[np.ndarray, "n 3"], T: Float[np.ndarray, "4 4"]) -> Float[np.ndarray, "n 3"]:
     """Points under a rigid transform. BLAS would start threads of its own for this."""
     result = np.empty_like(points)
     for index in range(len(points)):
@@ -73,9 +61,7 @@ def transformed(
 def _span(a: float, b: float, c: float, count: int) -> tuple[int, int]:
     """The samples whose centres lie among three image coordinates, allowing for rounding."""
     low, high = min(a, b, c) - 0.5 - 1e-6, max(a, b, c) - 0.5 + 1e-6
-    return math.ceil(min(max(low, 0.0), count)), math.floor(
-        max(min(high, count - 1.0), -1.0)
-    ) + 1
+    return math.ceil(min(max(low, 0.0), count)), math.floor(max(min(high, count - 1.0), -1.0)) + 1
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -98,38 +84,20 @@ def rasterise(
     limit = 1 / near
     window = (width, height, 0, 0)
     for face in range(len(faces)):
-        a, b, c = (
-            row(points, faces[face, 0]),
-            row(points, faces[face, 1]),
-            row(points, faces[face, 2]),
-        )
+        a, b, c = (row(points, faces[face, 0]), row(points, faces[face, 1]), row(points, faces[face, 2]))
         if max(a[2], b[2], c[2]) < near:
             continue
         left, top, right, bottom = 0, 0, width, height
         if min(a[2], b[2], c[2]) >= near:
-            left, right = _span(
-                fx * a[0] / a[2] + cx,
-                fx * b[0] / b[2] + cx,
-                fx * c[0] / c[2] + cx,
-                width,
-            )
-            top, bottom = _span(
-                fy * a[1] / a[2] + cy,
-                fy * b[1] / b[2] + cy,
-                fy * c[1] / c[2] + cy,
-                height,
-            )
+            left, right = _span(fx * a[0] / a[2] + cx, fx * b[0] / b[2] + cx, fx * c[0] / c[2] + cx, width)
+            top, bottom = _span(fy * a[1] / a[2] + cy, fy * b[1] / b[2] + cy, fy * c[1] / c[2] + cy, height)
         if left >= right or top >= bottom:
             continue
         determinant = dot(a, cross(b, c))
         if determinant == 0:
             continue
         sign = math.copysign(1.0, determinant)
-        edges = (
-            times(cross(b, c), sign),
-            times(cross(c, a), sign),
-            times(cross(a, b), sign),
-        )
+        edges = (times(cross(b, c), sign), times(cross(c, a), sign), times(cross(a, b), sign))
         slopes = edges[0][0], edges[1][0], edges[2][0]
         scale = sign / determinant
         for y in range(top, bottom):
@@ -148,25 +116,14 @@ def rasterise(
             if low >= high:
                 continue
             start, stop = int(low), int(high)
-            window = (
-                min(window[0], start),
-                min(window[1], y),
-                max(window[2], stop),
-                max(window[3], y + 1),
-            )
+            window = (min(window[0], start), min(window[1], y), max(window[2], stop), max(window[3], y + 1))
             # Unsigned indices and no branches let this loop be vectorised.
             for x in range(np.uint64(start), np.uint64(stop)):
                 e0 = slopes[0] * rays_x[x] + offsets[0]
                 e1 = slopes[1] * rays_x[x] + offsets[1]
                 e2 = slopes[2] * rays_x[x] + offsets[2]
                 value = np.float32((e0 + e1 + e2) * scale)
-                hit = (
-                    (e0 >= 0)
-                    & (e1 >= 0)
-                    & (e2 >= 0)
-                    & (value > nearness[y, x])
-                    & (value <= limit)
-                )
+                hit = (e0 >= 0) & (e1 >= 0) & (e2 >= 0) & (value > nearness[y, x]) & (value <= limit)
                 nearness[y, x] = value if hit else nearness[y, x]
                 triangles[y, x] = first_id + face if hit else triangles[y, x]
     return window

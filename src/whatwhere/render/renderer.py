@@ -23,9 +23,7 @@ class Rendering:
     """Colour and coverage are means over each pixel. Depth and ids are exact at its centre. All are 0 where empty."""
 
     colour: Float[np.ndarray, "h w 3"]  # 1 is white, and a strong light can exceed it.
-    coverage: Float[
-        np.ndarray, "h w"
-    ]  # To add a backdrop: colour + (1 - coverage) * backdrop.
+    coverage: Float[np.ndarray, "h w"]  # To add a backdrop: colour + (1 - coverage) * backdrop.
     depth: Float[np.ndarray, "h w"]
     instances: Int[np.ndarray, "h w"]
 
@@ -42,75 +40,38 @@ def render(
     T_camera_world = np.linalg.inv(np.asarray(T_world_camera, np.float64))
     poses = [T_camera_world @ instance.T_world_mesh for instance in instances]
     if not np.isfinite(poses).all():
-        raise WhatwhereError(
-            "The poses of the camera and of the meshes must be finite."
-        )
+        raise WhatwhereError("The poses of the camera and of the meshes must be finite.")
     fine = camera.resized(camera.width * SAMPLES, camera.height * SAMPLES)
     intrinsics = (fine.fx, fine.fy, fine.cx, fine.cy)
 
     nearness = np.zeros((fine.height, fine.width), np.float32)
     triangles = np.full((fine.height, fine.width), -1, np.int32)
     first_ids = np.cumsum([0] + [len(instance.mesh.faces) for instance in instances])
-    surfaces = [
-        _surface(instance, poses[index], int(first_ids[index]))
-        for index, instance in enumerate(instances)
-    ]
-    windows = [
-        rasterise(s.points, s.faces, intrinsics, near, s.first_id, nearness, triangles)
-        for s in surfaces
-    ]
+    surfaces = [_surface(instance, poses[index], int(first_ids[index])) for index, instance in enumerate(instances)]
+    windows = [rasterise(s.points, s.faces, intrinsics, near, s.first_id, nearness, triangles) for s in surfaces]
 
     x, y, z = T_camera_world[:3] @ (*light.position, 1.0)
-    casters = [
-        (i.mesh, T)
-        for i, T in zip(instances, poses, strict=True)
-        if i.casts_shadow and light.diffuse > 0
-    ]
-    map_size = int(
-        np.clip(
-            SHADOW_TEXELS_PER_PIXEL * max(camera.width, camera.height),
-            *SHADOW_MAP_SIZES,
-        )
-    )
+    casters = [(i.mesh, T) for i, T in zip(instances, poses, strict=True) if i.casts_shadow and light.diffuse > 0]
+    map_size = int(np.clip(SHADOW_TEXELS_PER_PIXEL * max(camera.width, camera.height), *SHADOW_MAP_SIZES))
     shadows = shadow_maps(casters, (x, y, z), map_size)
     ambient, diffuse = float(light.ambient), float(light.diffuse)
     image = np.zeros((camera.height, camera.width, 4), np.float32)
     for surface, window in zip(surfaces, windows, strict=True):
-        shade(
-            surface,
-            window,
-            intrinsics,
-            nearness,
-            triangles,
-            (x, y, z),
-            ambient,
-            diffuse,
-            shadows,
-            image,
-        )
+        shade(surface, window, intrinsics, nearness, triangles, (x, y, z), ambient, diffuse, shadows, image)
 
     centres = np.s_[SAMPLES // 2 :: SAMPLES, SAMPLES // 2 :: SAMPLES]
-    depth = np.divide(
-        1,
-        nearness[centres],
-        out=np.zeros(image.shape[:2], np.float32),
-        where=nearness[centres] > 0,
-    )
+    depth = np.divide(1, nearness[centres], out=np.zeros(image.shape[:2], np.float32), where=nearness[centres] > 0)
     ids = np.array([0] + [instance.id for instance in instances], np.int32)
     owners = np.searchsorted(first_ids, triangles[centres], side="right")
     return Rendering(image[..., :3], image[..., 3], depth, ids[owners])
 
 
-def _surface(
-    instance: Instance, T_camera_mesh: Float[np.ndarray, "4 4"], first_id: int
-) -> Surface:
+def _surface(instance: Instance, T_camera_mesh: Float[np.ndarray, "4 4"], first_id: int) -> Surface:
     mesh, material = instance.mesh, instance.material
     uv, texels, size = np.empty((0, 2)), np.empty((0, 3), np.uint8), 1
     if material.texture is not None:
         if mesh.uv is None:
-            raise WhatwhereError(
-                f"Instance {instance.id} has a texture, but its mesh has no texture coordinates."
-            )
+            raise WhatwhereError(f"Instance {instance.id} has a texture, but its mesh has no texture coordinates.")
         texels, size = material.texture.texels, material.texture.size
         uv = (mesh.uv * material.uv_scale + material.uv_offset) * size
     turn = T_camera_mesh.copy()
@@ -120,9 +81,7 @@ def _surface(
         points=transformed(mesh.vertices, T_camera_mesh),
         faces=mesh.faces,
         first_id=first_id,
-        normals=np.empty((0, 3))
-        if mesh.normals is None
-        else transformed(mesh.normals, turn),
+        normals=np.empty((0, 3)) if mesh.normals is None else transformed(mesh.normals, turn),
         colours=np.empty((0, 3)) if mesh.colours is None else mesh.colours,
         tint=(red, green, blue),
         uv=uv,

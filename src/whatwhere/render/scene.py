@@ -18,9 +18,7 @@ class Mesh:
 
     vertices: Float[np.ndarray, "n 3"]
     faces: Int[np.ndarray, "f 3"]
-    uv: Float[np.ndarray, "n 2"] | None = (
-        None  # (0, 0) is the texture's top-left corner, as in glTF
-    )
+    uv: Float[np.ndarray, "n 2"] | None = None  # (0, 0) is the texture's top-left corner, as in glTF
     colours: Float[np.ndarray, "n 3"] | None = None
     normals: Float[np.ndarray, "n 3"] | None = None
 
@@ -28,22 +26,13 @@ class Mesh:
         # The compiled loops take one memory layout and do not check their indices.
         object.__setattr__(self, "faces", np.array(self.faces, np.int32, order="C"))
         count = len(self.vertices)
-        if (
-            self.faces.shape[1:] != (3,)
-            or not self.faces.size
-            or self.faces.min() < 0
-            or self.faces.max() >= count
-        ):
-            raise WhatwhereError(
-                f"A mesh needs at least one triangle, each three indices into its {count} vertices."
-            )
+        if self.faces.shape[1:] != (3,) or not self.faces.size or self.faces.min() < 0 or self.faces.max() >= count:
+            raise WhatwhereError(f"A mesh needs at least one triangle, each three indices into its {count} vertices.")
         for name, width in (("vertices", 3), ("uv", 2), ("colours", 3), ("normals", 3)):
             if getattr(self, name) is not None:
                 values = np.array(getattr(self, name), np.float64, order="C")
                 if values.shape != (count, width) or not np.isfinite(values).all():
-                    raise WhatwhereError(
-                        f"A mesh's {name} must be {count} rows of {width} finite numbers."
-                    )
+                    raise WhatwhereError(f"A mesh's {name} must be {count} rows of {width} finite numbers.")
                 object.__setattr__(self, name, values)
 
     @cached_property

@@ -18,18 +18,7 @@ class Texture:
     def from_image(cls, image: UInt8[np.ndarray, "h w 3"]) -> "Texture":
         """Stretch an RGB image to the next power of two, so that wrapping is a bit mask, and halve it repeatedly."""
         size = 1 << (max(image.shape[:2]) - 1).bit_length()
-        levels = [
-            cv2.resize(
-                image.astype(np.float32), (size, size), interpolation=cv2.INTER_LINEAR
-            )
-        ]
+        levels = [cv2.resize(image.astype(np.float32), (size, size), interpolation=cv2.INTER_LINEAR)]
         while (side := len(levels[-1]) // 2) > 0:
-            levels.append(
-                cv2.resize(levels[-1], (side, side), interpolation=cv2.INTER_AREA)
-            )
-        return cls(
-            size,
-            np.concatenate([level.reshape(-1, 3) for level in levels])
-            .round()
-            .astype(np.uint8),
-        )
+            levels.append(cv2.resize(levels[-1], (side, side), interpolation=cv2.INTER_AREA))
+        return cls(size, np.concatenate([level.reshape(-1, 3) for level in levels]).round().astype(np.uint8))

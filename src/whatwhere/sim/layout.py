@@ -19,9 +19,7 @@ CAMERA_CLEARANCE = 0.4  # Metres from the camera to any wall or object.
 SMOOTHNESS = 0.9  # The correlation of a smooth camera's successive steps.
 # Shapes, sizes and speeds are redrawn only when no camera suits them, or small, slow objects would be favoured.
 CAST_ATTEMPTS, CAMERA_ATTEMPTS, PLACE_ATTEMPTS = 20, 100, 6
-LEVEL_CAMERA = Rotation.from_matrix(
-    [[0, 0, 1], [-1, 0, 0], [0, -1, 0]]
-)  # OpenCV axes, looking along +X.
+LEVEL_CAMERA = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # OpenCV axes, looking along +X.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +52,7 @@ def draw_layout(settings: RoomSettings, rng: np.random.Generator) -> Layout:
             paths = _place(bodies, eyes, headings[settings.frames // 2], settings, rng)
             if paths is not None:
                 T_world_camera = _poses(_camera_turns(headings, settings, rng), eyes)
-                return Layout(
-                    T_world_camera,
-                    bodies,
-                    [_poses(_body_turns(settings, rng), path) for path in paths],
-                )
+                return Layout(T_world_camera, bodies, [_poses(_body_turns(settings, rng), path) for path in paths])
     raise WhatwhereError(
         f"{settings.objects} objects cannot move for {settings.frames} frames in this room without colliding. "
         "Ask for fewer frames, for fewer, smaller or slower objects, or for a larger room."
@@ -68,25 +62,16 @@ def draw_layout(settings: RoomSettings, rng: np.random.Generator) -> Layout:
 def _draw_body(settings: RoomSettings, rng: np.random.Generator) -> Body:
     name = SHAPES[rng.integers(len(SHAPES))]
     mesh = shape(name).scaled(rng.uniform(*settings.object_size))
-    radius = (
-        mesh.radius
-        if settings.tumbling
-        else np.linalg.norm(mesh.vertices[:, :2], axis=1).max()
-    )
+    radius = mesh.radius if settings.tumbling else np.linalg.norm(mesh.vertices[:, :2], axis=1).max()
     return Body(name, mesh, rng.uniform(*settings.object_speed), radius)
 
 
-def _wander(
-    frames: int, limit: float, smooth: bool, rng: np.random.Generator
-) -> Float[np.ndarray, " frames"]:
+def _wander(frames: int, limit: float, smooth: bool, rng: np.random.Generator) -> Float[np.ndarray, " frames"]:
     """A random walk whose steps are uniform within `limit`, whether independent or smooth."""
     draws = rng.normal(size=frames)
     if smooth:
         for frame in range(1, frames):
-            draws[frame] = (
-                SMOOTHNESS * draws[frame - 1]
-                + math.sqrt(1 - SMOOTHNESS**2) * draws[frame]
-            )
+            draws[frame] = SMOOTHNESS * draws[frame - 1] + math.sqrt(1 - SMOOTHNESS**2) * draws[frame]
     return np.cumsum([limit * math.erf(draw / math.sqrt(2)) for draw in draws])
 
 
@@ -95,35 +80,19 @@ def _camera_path(
 ) -> tuple[Float[np.ndarray, "frames 3"], Float[np.ndarray, " frames"]]:
     frames, smooth = settings.frames, settings.smooth_camera
     x, y = (
-        rng.uniform(-side / 2, side / 2)
-        + _wander(frames, settings.camera_step, smooth, rng)
+        rng.uniform(-side / 2, side / 2) + _wander(frames, settings.camera_step, smooth, rng)
         for side in settings.room[:2]
     )
-    eyes = np.stack(
-        [x, y, np.full(frames, rng.uniform(*settings.camera_height))], axis=1
-    )
-    return eyes, rng.uniform(0, math.tau) + _wander(
-        frames, settings.camera_pan, smooth, rng
-    )
+    eyes = np.stack([x, y, np.full(frames, rng.uniform(*settings.camera_height))], axis=1)
+    return eyes, rng.uniform(0, math.tau) + _wander(frames, settings.camera_pan, smooth, rng)
 
 
-def _camera_turns(
-    headings: Float[np.ndarray, " frames"],
-    settings: RoomSettings,
-    rng: np.random.Generator,
-) -> Rotation:
+def _camera_turns(headings: Float[np.ndarray, " frames"], settings: RoomSettings, rng: np.random.Generator) -> Rotation:
     # The sine folds a walk into the allowed tilt, and at this step the camera tilts no faster than it pans.
     step = settings.camera_pan / max(settings.camera_tilt, settings.camera_pan, 1e-9)
-    phases = [
-        rng.uniform(0, math.tau)
-        + _wander(settings.frames, step, settings.smooth_camera, rng)
-        for _ in range(2)
-    ]
+    phases = [rng.uniform(0, math.tau) + _wander(settings.frames, step, settings.smooth_camera, rng) for _ in range(2)]
     pitch, roll = settings.camera_tilt * np.sin(phases)
-    return (
-        Rotation.from_euler("ZYX", np.stack([headings, pitch, roll], axis=1))
-        * LEVEL_CAMERA
-    )
+    return Rotation.from_euler("ZYX", np.stack([headings, pitch, roll], axis=1)) * LEVEL_CAMERA
 
 
 def _place(
@@ -144,23 +113,11 @@ def _place(
             x, y = eyes[middle, :2] + rng.uniform(*settings.object_distance) * np.array(
                 [np.cos(bearing), np.sin(bearing)]
             )
-            z = (
-                rng.uniform(0, settings.room[2])
-                if settings.tumbling
-                else -body.mesh.vertices[:, 2].min()
-            )
+            z = rng.uniform(0, settings.room[2]) if settings.tumbling else -body.mesh.vertices[:, 2].min()
             direction = rng.normal(size=3) * (1, 1, settings.tumbling)
-            path = (x, y, z) + times * body.speed * direction / np.linalg.norm(
-                direction
-            )
-            gaps = (
-                np.linalg.norm((path - other)[:, :axes], axis=1).min() - radius
-                for other, radius in taken
-            )
-            if (
-                _inside(path[:, :axes], body.radius, settings)
-                and min(gaps) > body.radius
-            ):
+            path = (x, y, z) + times * body.speed * direction / np.linalg.norm(direction)
+            gaps = (np.linalg.norm((path - other)[:, :axes], axis=1).min() - radius for other, radius in taken)
+            if _inside(path[:, :axes], body.radius, settings) and min(gaps) > body.radius:
                 taken.append((path, body.radius))
                 break
         else:
@@ -168,9 +125,7 @@ def _place(
     return [path for path, _ in taken[1:]]
 
 
-def _inside(
-    path: Float[np.ndarray, "frames axes"], margin: float, settings: RoomSettings
-) -> bool:
+def _inside(path: Float[np.ndarray, "frames axes"], margin: float, settings: RoomSettings) -> bool:
     """Whether a path of (x, y) or (x, y, z) keeps `margin` from the room's sides."""
     half = np.array(settings.room[: path.shape[1]]) / 2
     centre = half * (0, 0, 1)[: path.shape[1]]
@@ -181,10 +136,7 @@ def _body_turns(settings: RoomSettings, rng: np.random.Generator) -> Rotation:
     if settings.tumbling:
         axis, start = rng.normal(size=3), Rotation.from_quat(rng.normal(size=4))
     else:
-        axis, start = (
-            np.array([0.0, 0.0, 1.0]),
-            Rotation.from_rotvec([0, 0, rng.uniform(0, math.tau)]),
-        )
+        axis, start = (np.array([0.0, 0.0, 1.0]), Rotation.from_rotvec([0, 0, rng.uniform(0, math.tau)]))
     turn = settings.object_turn * rng.uniform(-1, 1) * axis / np.linalg.norm(axis)
     return Rotation.from_rotvec(np.arange(settings.frames)[:, None] * turn) * start
 

@@ -27,21 +27,14 @@ class Finish:
 
     def laid(self, metres: float, rng: np.random.Generator) -> Material:
         """The material with its pattern spanning `metres`, at a random offset."""
-        return replace(
-            self.material,
-            uv_scale=self.material.uv_scale / metres,
-            uv_offset=(rng.random(), rng.random()),
-        )
+        return replace(self.material, uv_scale=self.material.uv_scale / metres, uv_offset=(rng.random(), rng.random()))
 
 
 @cache
 def plain_finishes() -> tuple[Finish, ...]:
     """Single colours, of the kind that the built-in patterns are made of."""
     rng = np.random.default_rng(MATERIAL_SEED)
-    return tuple(
-        Finish(f"plain-{index}", Material(random_colour(rng)))
-        for index in range(PLAIN_COUNT)
-    )
+    return tuple(Finish(f"plain-{index}", Material(random_colour(rng))) for index in range(PLAIN_COUNT))
 
 
 @cache
@@ -50,15 +43,8 @@ def built_in_finishes(count: int) -> tuple[Finish, ...]:
     finishes = []
     for index in range(count):
         variant, kind = divmod(index, len(PATTERNS))
-        image = pattern(
-            PATTERNS[kind], np.random.default_rng([MATERIAL_SEED, index + 1])
-        )
-        finishes.append(
-            Finish(
-                f"{PATTERNS[kind]}-{variant}",
-                Material(texture=Texture.from_image(image)),
-            )
-        )
+        image = pattern(PATTERNS[kind], np.random.default_rng([MATERIAL_SEED, index + 1]))
+        finishes.append(Finish(f"{PATTERNS[kind]}-{variant}", Material(texture=Texture.from_image(image))))
     return tuple(finishes)
 
 
@@ -72,9 +58,7 @@ def tile_finishes(folder: Path, count: int) -> tuple[Finish, ...]:
         if path.suffix.lower() in TILE_SUFFIXES and not path.name.startswith(".")
     )
     if not names:
-        raise WhatwhereError(
-            f"{folder} holds no textures ({', '.join(TILE_SUFFIXES)})."
-        )
+        raise WhatwhereError(f"{folder} holds no textures ({', '.join(TILE_SUFFIXES)}).")
     chosen = np.random.default_rng(MATERIAL_SEED).permutation(len(names))[:count]
     return tuple(Finish(names[index], _tile(folder / names[index])) for index in chosen)
 
@@ -84,7 +68,5 @@ def _tile(path: Path) -> Material:
     if max(image.shape[:2]) > LARGEST_TILE:
         image = resize_image(image, LARGEST_TILE, LARGEST_TILE)
     # A tile need not wrap. Mirroring it leaves no seams, which would be free landmarks on a flat wall.
-    mirrored = np.pad(
-        image, ((0, image.shape[0]), (0, image.shape[1]), (0, 0)), mode="symmetric"
-    )
+    mirrored = np.pad(image, ((0, image.shape[0]), (0, image.shape[1]), (0, 0)), mode="symmetric")
     return Material(texture=Texture.from_image(mirrored), uv_scale=0.5)

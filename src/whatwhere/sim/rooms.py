@@ -21,43 +21,25 @@ __all__ = ["RoomSettings", "room_clip"]
 WALL_PATTERN_METRES = 3.2
 OBJECT_PATTERN_METRES = 1.6
 PLAIN_SHARE = 1 / 3  # Five of the protocol's fifteen object materials.
-LIGHT_BOX = (
-    (-0.35, -0.35, 0.7),
-    (0.35, 0.35, 0.92),
-)  # Two corners, as shares of the room's size.
+LIGHT_BOX = ((-0.35, -0.35, 0.7), (0.35, 0.35, 0.92))  # Two corners, as shares of the room's size.
 
 
 def room_clip(
-    settings: RoomSettings,
-    seed: int,
-    index: int,
-    patterns: Sequence[Finish] | None = None,
+    settings: RoomSettings, seed: int, index: int, patterns: Sequence[Finish] | None = None
 ) -> tuple[list[Frame], list[Truth]]:
     """Render clip `index` of the data set `seed` in memory. Without `patterns`, the built-in ones are used."""
     if seed < 0 or index < 0:
-        raise WhatwhereError(
-            f"The seed and the clip's index must not be negative, but are {seed} and {index}."
-        )
+        raise WhatwhereError(f"The seed and the clip's index must not be negative, but are {seed} and {index}.")
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))
     patterns = patterns or built_in_finishes(settings.patterns)
     layout = draw_layout(settings, rng)
     # The room is convex and the light is inside it, so its sides shade nothing.
     room = [
-        Instance(
-            side,
-            material=_pick(patterns, rng).laid(WALL_PATTERN_METRES, rng),
-            id=0,
-            casts_shadow=False,
-        )
+        Instance(side, material=_pick(patterns, rng).laid(WALL_PATTERN_METRES, rng), id=0, casts_shadow=False)
         for side in _sides(*settings.room)
     ]
     finishes = [
-        _pick(
-            plain_finishes()
-            if rng.random() < PLAIN_SHARE
-            else patterns[: settings.object_patterns],
-            rng,
-        )
+        _pick(plain_finishes() if rng.random() < PLAIN_SHARE else patterns[: settings.object_patterns], rng)
         for _ in layout.bodies
     ]
     materials = [finish.laid(OBJECT_PATTERN_METRES, rng) for finish in finishes]
@@ -70,12 +52,8 @@ def room_clip(
         instances, objects = [], []
         for slot, body in enumerate(layout.bodies):
             T_world_object = layout.T_world_bodies[slot][time]
-            instances.append(
-                Instance(body.mesh, T_world_object, materials[slot], id=slot + 1)
-            )
-            objects.append(
-                TrueObject(slot + 1, body.shape, finishes[slot].name, T_world_object)
-            )
+            instances.append(Instance(body.mesh, T_world_object, materials[slot], id=slot + 1))
+            objects.append(TrueObject(slot + 1, body.shape, finishes[slot].name, T_world_object))
         rendering = render(instances + room, camera, T_world_camera, light)
         levels = rendering.colour * (255 * exposure)
         if settings.noise:
@@ -87,7 +65,7 @@ def room_clip(
 
 
 def _pick(finishes: Sequence[Finish], rng: np.random.Generator) -> Finish:
-    return finishes[rng.integers(len(finishes))]
+    return finishes[int(rng.integers(len(finishes)))]
 
 
 @cache

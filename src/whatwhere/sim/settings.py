@@ -48,43 +48,22 @@ class RoomSettings:
     """The deviation of each pixel's noise, in grey levels."""
 
     def __post_init__(self) -> None:
-        least = {
-            "width": 1,
-            "height": 1,
-            "frames": 1,
-            "patterns": 1,
-            "object_patterns": 1,
-        }
+        least = {"width": 1, "height": 1, "frames": 1, "patterns": 1, "object_patterns": 1}
         for name, value in vars(self).items():
             values = value if isinstance(value, tuple) else (value,)
-            if not all(
-                math.isfinite(number) and number >= least.get(name, 0)
-                for number in values
-            ):
-                raise WhatwhereError(
-                    f"{name} must be finite and at least {least.get(name, 0)}, but is {value}."
-                )
+            if not all(math.isfinite(number) and number >= least.get(name, 0) for number in values):
+                raise WhatwhereError(f"{name} must be finite and at least {least.get(name, 0)}, but is {value}.")
             if len(values) == 2 and values[0] > values[1]:
-                raise WhatwhereError(
-                    f"{name} must run from low to high, but is {value}."
-                )
+                raise WhatwhereError(f"{name} must run from low to high, but is {value}.")
         if self.object_patterns > self.patterns:
-            raise WhatwhereError(
-                f"object_patterns ({self.object_patterns}) exceeds patterns ({self.patterns})."
-            )
+            raise WhatwhereError(f"object_patterns ({self.object_patterns}) exceeds patterns ({self.patterns}).")
         if not 0 < self.fov_x < math.pi:
-            raise WhatwhereError(
-                f"fov_x must be between 0 and pi radians, but is {self.fov_x}."
-            )
+            raise WhatwhereError(f"fov_x must be between 0 and pi radians, but is {self.fov_x}.")
 
 
 WORLDS = {
     "rooms": RoomSettings(),
     "dim-rooms": RoomSettings(
-        camera_pan=math.radians(8),
-        patterns=100,
-        object_patterns=100,
-        exposure=(0.5, 1.0),
-        noise=1.0,
+        camera_pan=math.radians(8), patterns=100, object_patterns=100, exposure=(0.5, 1.0), noise=1.0
     ),
 }

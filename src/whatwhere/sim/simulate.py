@@ -32,25 +32,17 @@ def simulate(
     The images under `textures` replace the built-in patterns, and `settings` replaces the world's own, `WORLDS[world]`.
     """
     if world not in WORLDS:
-        raise WhatwhereError(
-            f"There is no world {world!r}. The worlds are {', '.join(WORLDS)}."
-        )
+        raise WhatwhereError(f"There is no world {world!r}. The worlds are {', '.join(WORLDS)}.")
     if clips < 1:
         raise WhatwhereError(f"The number of clips must be at least 1, but is {clips}.")
     if world == "dim-rooms" and textures is None:
-        raise WhatwhereError(
-            "dim-rooms takes its patterns from a folder of images. Name one with --textures."
-        )
+        raise WhatwhereError("dim-rooms takes its patterns from a folder of images. Name one with --textures.")
     out = Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise WhatwhereError(
-            f"{out} exists and is not an empty folder. Choose another, or remove it."
-        )
+        raise WhatwhereError(f"{out} exists and is not an empty folder. Choose another, or remove it.")
     chosen = settings or WORLDS[world]
     patterns = (
-        built_in_finishes(chosen.patterns)
-        if textures is None
-        else tile_finishes(Path(textures), chosen.patterns)
+        built_in_finishes(chosen.patterns) if textures is None else tile_finishes(Path(textures), chosen.patterns)
     )
 
     def write(index: int) -> None:
@@ -59,15 +51,7 @@ def simulate(
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
     try:
         written = pool.map(write, range(clips))
-        for _ in track(
-            written,
-            f"Simulating {world}",
-            total=clips,
-            console=Console(stderr=True),
-            disable=quiet,
-        ):
+        for _ in track(written, f"Simulating {world}", total=clips, console=Console(stderr=True), disable=quiet):
             pass
     finally:
-        pool.shutdown(
-            cancel_futures=True
-        )  # After Ctrl-C or an error, finish only the clips that were begun.
+        pool.shutdown(cancel_futures=True)  # After Ctrl-C or an error, finish only the clips that were begun.
