@@ -59,7 +59,7 @@ def test_train_leaves_a_model_and_a_report_with_names_as_text(model):
 
 
 def test_failed_learning_is_said_and_the_model_is_still_saved(rooms, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("whatwhere.discovery.train.check_health", lambda trials: Health(1, 0.1, 0.5, error_ratio=2))
+    monkeypatch.setattr("whatwhere.discovery.train.check_health", lambda *_: Health(1, 0.1, 0.5, error_ratio=2))
     assert whatwhere("train", rooms, "--out", tmp_path, *TINY_PAPER) == LEARNING_FAILED
     assert "Learning has failed" in capsys.readouterr().err
     assert "Learning has failed" in (tmp_path / "report.html").read_text()

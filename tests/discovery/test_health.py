@@ -14,6 +14,7 @@ SOUND = Health(objects_per_image=2.5, object_share=0.1, depth_spread=0.8, error_
         ({"error_ratio": 1.1}, "copying"),
         ({"depth_spread": 0.001}, "flat"),
         ({"object_share": 0.99}, "collapsed"),
+        ({"objects_per_image": 0, "searched_bodies": 2.5}, "no objects"),
         ({"depth_spread": math.nan}, "finite"),
     ],
 )

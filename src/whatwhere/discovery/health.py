@@ -19,6 +19,8 @@ CLEAR_GAIN = 0.25  # One this good vouches for its depth even if that is flat, a
 FLAT_DEPTH = 0.03
 SWAMPED = 0.9  # With this share of the pixels called objects, there is no background left to tell them from.
 FEW_OBJECTS = 0.1  # Per image.
+MANY_BODIES = 1.5  # Per frame: more than the search's false alarms, so things do move.
+BODIES_FIGURE = "bodies a frame"  # As the fast learner logs it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class Health:
     """From an image's 10th to its 90th percentile of depth, over its median."""
     error_ratio: float
     """The mean squared error of the predicted next frame, over that of copying the last."""
+    searched_bodies: float = 0.0
+    """Moving bodies a frame that the recipe's search last found; 0 if it has no search."""
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -57,13 +61,16 @@ class Health:
             f"Its masks have collapsed: {self.object_share:.0%} of all pixels are called objects.": (
                 self.object_share > SWAMPED
             ),
+            f"It finds almost no objects, although about {self.searched_bodies:.1f} bodies move in each frame.": (
+                self.objects_per_image < FEW_OBJECTS and self.searched_bodies >= MANY_BODIES
+            ),
         }
         return tuple(finding for finding, holds in findings.items() if holds)
 
     @property
     def notices(self) -> tuple[str, ...]:
         """What is worth knowing but need not be wrong."""
-        if self.objects_per_image >= FEW_OBJECTS:
+        if self.objects_per_image >= FEW_OBJECTS or self.searched_bodies >= MANY_BODIES:
             return ()
         return (
             "The model finds almost no objects. That is right if nothing moves in the recording; else train longer.",
@@ -93,8 +100,8 @@ def run_trials(segmenter: Segmenter, views: Views, *, seconds: float, seed: int 
     return trials
 
 
-def check_health(trials: list[Trial]) -> Health:
-    """Sum up trials."""
+def check_health(trials: list[Trial], history: list[dict[str, float]]) -> Health:
+    """Sum up trials, beside what the learner logged last."""
     found = [trial.forecast.segmentation for trial in trials]
     near, median, far = np.percentile([each.depth for each in found], (10, 50, 90), axis=(1, 2))
     predicted = sum(squared_error(trial.forecast.image, trial.following).mean() for trial in trials)
@@ -104,6 +111,7 @@ def check_health(trials: list[Trial]) -> Health:
         object_share=float(np.mean([each.masks > 0 for each in found])),
         depth_spread=float(np.mean((far - near) / median)),
         error_ratio=float(predicted / max(copied, 1 / 255**2)),
+        searched_bodies=history[-1].get(BODIES_FIGURE, 0.0) if history else 0.0,
     )
 
 

@@ -101,7 +101,7 @@ def train(
 
     segmenter = Segmenter.load(out)
     trials = run_trials(segmenter, found.views, seconds=HEALTH_SHARE * closing, seed=seed)
-    return TrainingResult(out, segmenter, history, check_health(trials), trials)
+    return TrainingResult(out, segmenter, history, check_health(trials, history), trials)
 
 
 def _check_numbers(minutes: float, seed: int, steps: int | None) -> None:
