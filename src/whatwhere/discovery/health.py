@@ -19,7 +19,7 @@ CLEAR_GAIN = 0.25  # One this good vouches for its depth even if that is flat, a
 FLAT_DEPTH = 0.03
 SWAMPED = 0.9  # With this share of the pixels called objects, there is no background left to tell them from.
 FEW_OBJECTS = 0.1  # Per image.
-MANY_BODIES = 1.5  # Per frame: more than the search's false alarms, so things do move.
+MANY_BODIES = 1.0  # Per frame: more than the search's false alarms, so things do move.
 BODIES_FIGURE = "bodies a frame"  # As the fast learner logs it.
 
 

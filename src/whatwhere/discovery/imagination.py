@@ -20,12 +20,13 @@ STATE = 15  # The camera's shift and turn, and an object's position, velocity an
 class Imagination(nn.Module):
     """A U-Net that sees one object, or the background, at a time. It starts out near the image's mean colour.
 
-    It works on images `downscale` times smaller than those it is given.
+    It works on images `downscale` times smaller than those it is given, and is blended in only where warping covers
+    a pixel less than `enough_coverage`.
     """
 
-    def __init__(self, channels: tuple[int, ...], downscale: int = 1) -> None:
+    def __init__(self, channels: tuple[int, ...], downscale: int = 1, enough_coverage: float = 1.0) -> None:
         super().__init__()
-        self.downscale = downscale
+        self.downscale, self.enough_coverage = downscale, enough_coverage
         unskipped = sum(downscale * 2 ** (level + 1) < FINEST_SKIP for level in range(len(channels)))
         self.encoder = Encoder(4, channels, layer_norm)
         self.decoder = Decoder(channels, 5, layer_norm, vector=STATE, unskipped=unskipped)

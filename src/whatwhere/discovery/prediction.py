@@ -49,7 +49,7 @@ def predict_next(
     """
     warped, flow = warp(image, percept, motion, T_next_current, camera, scale)
     imagined, imagined_depth = imagination(image, percept, motion, T_next_current, scale)
-    coverage = warped.coverage.clamp(max=1.0)
+    coverage = (warped.coverage / imagination.enough_coverage).clamp(max=1.0)
     trust = WARP_TRUST * coverage
     return Prediction(
         image=torch.lerp(imagined, warped.values, trust[:, None]),

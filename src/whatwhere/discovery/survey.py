@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whatwhere.discovery.search.scene import search_scene
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.still import sweep_still_world
 from whatwhere.discovery.search.window import Window
@@ -16,6 +17,8 @@ SAMPLES = 16
 ENOUGH_PARALLAX = 1.2  # Pixels between one frame and the next that is used, at the scene's usual depth.
 PARALLAX_RANGE = (0.1, 24.0)  # Pixels a stride that the first sweeps cover, since no depth is known yet.
 LEAST_CLEAR = 0.02  # Share of pixels with a clear depth below which the poses explain nothing.
+STRIDE_FACTORS = (1 / 27, 1 / 9, 1 / 3, 1, 3)
+CLEAR_BODY = 0.2  # Mean error that a body removes, beyond what false ones reach.
 MARGIN = 1.4  # The swept depths reach this factor beyond those seen.
 
 
@@ -51,20 +54,45 @@ def survey(recording: Recording, pixels: int) -> Survey:
         wider = int(np.ceil(views.stride * ENOUGH_PARALLAX / max(parallax, ENOUGH_PARALLAX / 4)))
         views = replace(views, stride=min(wider, widest))
     if baseline == 0:
-        raise WhatwhereError("The camera stands still or only turns, so the frames show no depth. Move it as you record.")
+        raise WhatwhereError(
+            "The camera stands still or only turns, so the frames show no depth. Move it as you record."
+        )
     if not len(depths):
         raise WhatwhereError(
             "No depth explains these images with these camera poses. Check that the poses are camera-to-world with "
             "OpenGL axes, that the intrinsics belong to the images, and that the camera moves past visible texture."
         )
     near, scale, far = np.quantile(depths, [0.01, 0.5, 0.99])
-    return Survey(views, float(scale), float(near / MARGIN), float(far * MARGIN))
+    return _suit_objects(Survey(views, float(scale), float(near / MARGIN), float(far * MARGIN)), widest)
+
+
+def _suit_objects(found: Survey, widest: int) -> Survey:
+    """Objects may be far quicker or slower than the camera: take another stride if it shows clearly more of them."""
+    usual = found.views.stride
+    strides = sorted({min(max(round(usual * factor), 1), widest) for factor in STRIDE_FACTORS})
+    if len(strides) == 1:
+        return found
+    settings, bodies = SearchSettings(), {}
+    for stride in strides:
+        views = replace(found.views, stride=stride)
+        windows = (Window.around(views, *frame, settings.reach) for frame in _few(middle_frames(views, settings.reach)))
+        scenes = [search_scene(window, found.near, found.far, settings) for window in windows]
+        bodies[stride] = float(np.mean([sum(gain > CLEAR_BODY for gain in scene.gains) for scene in scenes]))
+    best = max(strides, key=lambda stride: bodies[stride])
+    clearly = bodies[best] > 1.5 * bodies[usual] + 0.25
+    return replace(found, views=replace(found.views, stride=best)) if clearly else found
+
+
+def _few(frames: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [frames[n] for n in np.unique(np.linspace(0, len(frames) - 1, SAMPLES).astype(int))]
 
 
 def _views(recording: Recording, pixels: int) -> Views:
     longest = max((len(clip.frames) for clip in recording.clips), default=0)
     if longest < SHORTEST_CLIP:
-        raise WhatwhereError(f"The recording is too short: training needs {SHORTEST_CLIP} frames in a row, not {longest}.")
+        raise WhatwhereError(
+            f"The recording is too short: training needs {SHORTEST_CLIP} frames in a row, not {longest}."
+        )
     cameras = []
     for clip in recording.clips:
         for frame in clip.frames:
@@ -89,7 +117,7 @@ def _look(views: Views) -> tuple[float, np.ndarray]:
     baseline = float(np.quantile(list(travels.values()), 0.9)) / 1.5
     moving = [frame for frame, travel in travels.items() if travel > baseline / 2]
     far, near = (views.camera.fx * baseline / parallax for parallax in PARALLAX_RANGE)
-    chosen = [moving[n] for n in np.unique(np.linspace(0, len(moving) - 1, SAMPLES).astype(int))]
+    chosen = _few(moving)
     worlds = [sweep_still_world(Window.around(views, *frame, settings.reach), near, far, settings) for frame in chosen]
     depths = np.concatenate([world.depth[world.confidence > 0.3] for world in worlds])
     enough = len(depths) >= LEAST_CLEAR * len(worlds) * worlds[0].depth.size

@@ -1,7 +1,9 @@
 """A recording as the learners see it: every frame through one small camera."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from whatwhere.recordings.images import resize_image
 from whatwhere.recordings.recording import Recording
 
 SIDE_MULTIPLE = 16  # The networks halve an image four times.
+REMEMBERED = 2048  # Frames at the working size: about 100 MB.
 SAME_LENS = 0.05  # Pixels by which two cameras' intrinsics may differ and need no resampling.
 
 
@@ -59,7 +62,12 @@ class Views:
     def length(self, clip: int) -> int:
         return len(self.recording.clips[clip].frames)
 
-    def image(self, clip: int, index: int) -> UInt8[np.ndarray, "h w 3"]:
+    @cached_property
+    def image(self) -> Callable[[int, int], UInt8[np.ndarray, "h w 3"]]:
+        """A clip's frame. The latest are kept, since decoding large frames can cost more than searching them."""
+        return lru_cache(REMEMBERED)(self._load)
+
+    def _load(self, clip: int, index: int) -> UInt8[np.ndarray, "h w 3"]:
         frame = self.recording.clips[clip].frames[index]
         if frame.camera is None:
             raise WhatwhereError(f"Frame {frame.name} has no intrinsics.")

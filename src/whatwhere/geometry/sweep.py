@@ -60,7 +60,7 @@ def _compare(
         lit = abs(reds[n] - r) + abs(greens[n] - g) + abs(blues[n] - b)
         dimming = min(max((reds[n] + greens[n] + blues[n]) / (r + g + b + f32(0.1)), f32(DARKEST_SHADOW)), f32(1))
         shaded = abs(reds[n] - dimming * r) + abs(greens[n] - dimming * g) + abs(blues[n] - dimming * b)
-        error = min(min(lit * sharpness[n], shaded * sharpness[n] + f32(shadow)), f32(1))
+        error = min(lit * sharpness[n], shaded * sharpness[n] + f32(shadow), f32(1))
         inside = f32(1) if word != 0 else f32(0)
         total[n] += error * inside
         seen[n] += inside
@@ -129,7 +129,7 @@ def _walk(costs: np.ndarray, start: int, stride: int, length: int, step: int, ju
         limit, lowest = np.int32(least + jump), np.int32(1 << 30)
         for plane in range(planes):
             beside = np.int32(min(before[plane], before[plane + 2]) + step)
-            cost = np.int32(own[plane] + min(min(before[plane + 1], beside), limit) - least)
+            cost = np.int32(own[plane] + min(before[plane + 1], beside, limit) - least)
             now[plane + 1] = cost
             out[plane] += cost
             lowest = min(lowest, cost)

@@ -1,6 +1,6 @@
 """Lessons, varied at random and stacked into the targets of one training step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -11,9 +11,9 @@ from torch import Tensor
 
 from whatwhere.discovery.fast.lessons import Lesson
 from whatwhere.discovery.fast.recipe import FastRecipe
+from whatwhere.discovery.fast.variations import mirrored, pasted, turned
+from whatwhere.geometry.camera import Camera
 
-PASTE_SHIFT = 0.25  # Share of the width. Rows stay, since height in the image tells depth.
-SURE = 200  # Mean weight, out of 255, of an object that may be pasted.
 USUAL_AREA = 300.0  # Pixels. Smaller objects weigh more a pixel, and larger ones less.
 
 
@@ -31,14 +31,32 @@ class Batch:
     turns: Float[Tensor, " n"]
 
 
-def make_batch(lessons: list[Lesson], recipe: FastRecipe, rng: np.random.Generator, device: torch.device) -> Batch:
-    lessons = [_mirrored(lesson) if rng.random() < 0.5 else lesson for lesson in lessons]
+def make_batch(
+    lessons: list[Lesson],
+    camera: Camera,
+    recipe: FastRecipe,
+    scarcity: float,
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Batch:
+    """`scarcity` runs from 0, for a recording with frames enough, to 1."""
+    lessons = [
+        turned(lesson, camera, recipe.most_turn * rng.uniform(-1, 1, 3), recipe.most_zoom * rng.uniform(-0.5, 1))
+        if rng.random() < scarcity
+        else lesson
+        for lesson in lessons
+    ]
+    lessons = [mirrored(lesson) if rng.random() < 0.5 else lesson for lesson in lessons]
     donors = lessons[1:] + lessons[:1]
     lessons = [
-        _pasted(lesson, donor, rng) if rng.random() < recipe.paste_chance else lesson
+        pasted(lesson, donor, rng) if rng.random() < recipe.paste_chance else lesson
         for lesson, donor in zip(lessons, donors, strict=True)
     ]
-    gains = np.exp(recipe.colour_jitter * (rng.normal(size=(len(lessons), 1)) + rng.normal(size=(len(lessons), 3)) / 3))
+    gains = np.exp(
+        recipe.colour_jitter
+        * (1 + scarcity)
+        * (rng.normal(size=(len(lessons), 1)) + rng.normal(size=(len(lessons), 3)) / 3)
+    )
     images = np.stack([cv2.transform(lesson.image, np.diag(gain)) for lesson, gain in zip(lessons, gains, strict=True)])
     targets = np.empty((7, *images.shape[:3]), np.float32)
     for n, lesson in enumerate(lessons):
@@ -56,37 +74,6 @@ def make_batch(lessons: list[Lesson], recipe: FastRecipe, rng: np.random.Generat
         pairs=torch.from_numpy(np.concatenate([lesson.pairs for lesson in lessons])).to(device),
         turns=torch.from_numpy(np.concatenate([lesson.turns for lesson in lessons])).to(device),
     )
-
-
-def _mirrored(lesson: Lesson) -> Lesson:
-    maps = (lesson.masks, lesson.mask_weight, lesson.log_depth, lesson.depth_weight)
-    flipped = (np.ascontiguousarray(values[:, ::-1]) for values in maps)
-    return Lesson(cv2.flip(lesson.image, 1), *flipped, lesson.pairs[:, :, :, ::-1], -lesson.turns)  # type: ignore[call-arg]
-
-
-def _pasted(lesson: Lesson, donor: Lesson, rng: np.random.Generator) -> Lesson:
-    """With one of the donor's objects in it, behind any nearer object. Objects then meet more often and anywhere."""
-    if not donor.masks.any() or lesson.masks.max() == np.iinfo(np.uint8).max:
-        return lesson
-    mask = donor.masks == rng.integers(1, int(donor.masks.max()) + 1)
-    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    full = mask.shape[1]
-    if width == 0 or x == 0 or x + width == full or donor.mask_weight[mask].mean() < SURE:
-        return lesson
-    left = int(np.clip(x + PASTE_SHIFT * full * rng.uniform(-1, 1), 1, full - width - 1))
-    rows = slice(max(y - 1, 0), y + height + 1)
-    source, target = (rows, slice(x - 1, x + width + 1)), (rows, slice(left - 1, left + width + 1))
-    depth = np.median(donor.log_depth[mask].astype(np.float32))
-    shown = mask[source] & ((lesson.masks[target] == 0) | (lesson.log_depth[target] > depth))
-    image, masks, mask_weight, depth_weight = (
-        values.copy() for values in (lesson.image, lesson.masks, lesson.mask_weight, lesson.depth_weight)
-    )
-    alpha = cv2.GaussianBlur(shown.astype(np.float32), (3, 3), 0.45)
-    image[target] = cv2.blendLinear(donor.image[source], image[target], alpha, 1 - alpha)
-    masks[target][shown] = lesson.masks.max() + 1
-    mask_weight[target][shown] = donor.mask_weight[source][shown]
-    depth_weight[target][shown] = 0
-    return replace(lesson, image=image, masks=masks, mask_weight=mask_weight, depth_weight=depth_weight)
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")

@@ -4,13 +4,15 @@ import numpy as np
 from jaxtyping import Float32, Int32
 from numba import njit
 
-BANDWIDTH = 0.3  # Share of an object's radius within which votes agree...
+BANDWIDTH = 0.22  # Share of an object's radius within which votes agree...
 LEAST_BANDWIDTH = 1.2  # ...plus this many pixels.
-SIZE_BANDWIDTH = 0.45  # In log radius: a small object in front of a large one's middle is still another.
-APART = 1.6  # Bandwidths between two objects' centres.
+SIZE_BANDWIDTH = 0.8  # In log radius: a small object in front of a large one's middle is still another.
+APART = 2.2  # Bandwidths between two objects' centres.
 STRAY = 4.0  # Bandwidths beyond which a vote joins no object.
 LEAST_SUPPORT = 4.0  # Sum of the probabilities of the pixels that vote for an object...
-LEAST_SHARE = 0.12  # ...and their share of the area that they say it has.
+LEAST_SHARE = 0.15  # ...and their share of the area that they say it has.
+SEAM = 0.9  # Touching parts are one object if their votes jump by fewer bandwidths than this across their seam.
+SEAM_GAP = 3  # Pixels across which that jump is measured.
 SHIFTS = 4
 MOST_SEEDS = 256  # Bounds the time that an untrained network's scattered votes can take.
 
@@ -55,6 +57,28 @@ def _peaks(votes: np.ndarray, weights: np.ndarray, order: np.ndarray) -> list[np
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _join_seamless(masks: np.ndarray, votes: np.ndarray, count: int) -> np.ndarray:
+    """Renumber so that parts share a number where their votes drift into each other, as a large object's do."""
+    height, width = masks.shape
+    jumps, lengths = np.zeros((count + 1, count + 1)), np.zeros((count + 1, count + 1))
+    for row, column in zip(*np.nonzero(masks)):  # noqa: B905
+        for y, x in ((row + SEAM_GAP, column), (row, column + SEAM_GAP)):
+            if y < height and x < width and 0 != masks[y, x] != masks[row, column]:
+                first, second = min(masks[y, x], masks[row, column]), max(masks[y, x], masks[row, column])
+                here, there = votes[row, column], votes[y, x]
+                jumps[first, second] += np.sqrt(_distance(here, there, min(_bandwidth(here), _bandwidth(there))))
+                lengths[first, second] += 1
+    owner = np.arange(count + 1)
+    for first in range(1, count + 1):
+        for second in range(first + 1, count + 1):
+            if jumps[first, second] < SEAM * lengths[first, second]:
+                kept, dropped = min(owner[first], owner[second]), max(owner[first], owner[second])
+                owner[owner == dropped] = kept
+    numbers = (np.cumsum(owner == np.arange(count + 1)) - 1)[owner].astype(np.int32)
+    return np.asarray(numbers[masks.ravel()].reshape(masks.shape))
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def group_votes(
     probability: Float32[np.ndarray, "h w"],
     offsets: Float32[np.ndarray, "2 h w"],
@@ -68,10 +92,11 @@ def group_votes(
     if len(rows) == 0:
         return masks
     votes, weights = np.empty((len(rows), 3), np.float32), np.empty(len(rows), np.float32)
-    cells = np.empty(len(rows), np.int64)
+    cells, placed = np.empty(len(rows), np.int64), np.empty((height, width, 3), np.float32)
     for n, (row, column) in enumerate(zip(rows, columns)):  # noqa: B905 (numba's zip takes no keywords)
         x, y = column + offsets[0, row, column], row + offsets[1, row, column]
         votes[n, 0], votes[n, 1], votes[n, 2] = x, y, log_radius[row, column]
+        placed[row, column] = votes[n]
         weights[n] = probability[row, column]
         cells[n] = min(max(int(y), 0), height) // 2 * density.shape[1] + min(max(int(x), 0), width) // 2
         density.ravel()[cells[n]] += weights[n]
@@ -83,4 +108,4 @@ def group_votes(
             distance = _distance(votes[n], peak, bandwidth)
             if distance < nearest[n]:
                 nearest[n], masks[rows[n], columns[n]] = distance, number + 1
-    return masks
+    return np.asarray(_join_seamless(masks, placed, len(peaks)))

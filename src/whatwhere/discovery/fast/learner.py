@@ -35,6 +35,7 @@ class FastLearner:
         self.teacher = Teacher(survey, recipe.search, seed)
         self.shelf = LessonShelf(folder / "lessons", recipe.recent_share, recipe.most_lessons)
         self.rng = np.random.default_rng([seed, self.shelf.count])
+        self.scarcity = max(0.0, 1 - len(self.teacher.frames) / recipe.few_frames)
         self.steps, self.searches_due, self.bodies = 0, 0.0, 0.0
 
     def learning_rate(self, progress: float) -> float:
@@ -42,11 +43,13 @@ class FastLearner:
         return recipe.learning_rate * min(0.1 + progress / recipe.warm_up, 1.0, (1 - progress) / recipe.cool_down)
 
     def losses(self, progress: float) -> dict[str, Tensor]:
-        recipe, network = self.recipe, self.network
+        recipe, network, camera = self.recipe, self.network, self.survey.views.camera
         self._search(progress)
-        batch = make_batch(self.shelf.draw(recipe.batch, self.rng), recipe, self.rng, self.device)
+        batch = make_batch(
+            self.shelf.draw(recipe.batch, self.rng), camera, recipe, self.scarcity, self.rng, self.device
+        )
         with mixed_precision(self.device):
-            terms = map_losses(network.maps(batch.images, self.survey.views.camera), batch, recipe)
+            terms = map_losses(network.maps(batch.images, camera), batch, recipe)
             terms |= pair_losses(network.reader, batch, recipe)
             if self.steps % recipe.predict_every == 0 and progress >= recipe.guided_from:
                 terms |= self._prediction_losses()

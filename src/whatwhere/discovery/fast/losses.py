@@ -25,7 +25,8 @@ def map_losses(maps: Maps, batch: Batch, recipe: FastRecipe) -> dict[str, Tensor
     votes, weight = batch.votes.permute(0, 2, 3, 1)[where], batch.vote_weight[where]
     miss = (maps.offsets.permute(0, 2, 3, 1)[where] - votes[:, :2]).abs().sum(1) / (votes[:, 2].exp() + SMALLEST_RADIUS)
     miss = miss + (maps.log_radius[where] - votes[:, 2]).abs()
-    depth = ((maps.log_depth - batch.log_depth).abs() * batch.depth_weight).sum() / (batch.depth_weight.sum() + 1)
+    log_depth = torch.lerp(maps.log_depths[:, 0], maps.log_depths[:, 1], batch.on_object)
+    depth = ((log_depth - batch.log_depth).abs() * batch.depth_weight).sum() / (batch.depth_weight.sum() + 1)
     return {
         "mask": recipe.mask_weight * mask,
         "votes": recipe.vote_weight * (miss * weight).sum() / (weight.sum() + USUAL_AREA),

@@ -1,7 +1,9 @@
 """The fast recipe's networks, and how their outputs become a percept."""
 
+import math
 from functools import lru_cache
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -23,6 +25,12 @@ def _rays(camera: Camera, device: torch.device) -> Float[Tensor, "h w 3"]:
         return camera.rays().to(device)
 
 
+def _fringed(numbers: Integer[np.ndarray, "b h w"]) -> Integer[np.ndarray, "b h w"]:
+    """Each object with the background pixels beside it, whose probabilities place its edge between pixels."""
+    grown = np.stack([cv2.dilate(image.astype(np.uint16), np.ones((3, 3), np.uint8)) for image in numbers])
+    return np.where(numbers > 0, numbers, grown)
+
+
 class FastNetwork(nn.Module):
     """Images' sides must be multiples of 16."""
 
@@ -31,7 +39,9 @@ class FastNetwork(nn.Module):
         self.scale, self.threshold = scale, recipe.object_threshold
         self.unet = UNet(recipe.channels)
         self.reader = PortraitReader(recipe.code_size, recipe.yaw_bins)
-        self.imagination = Imagination(recipe.imagination_channels, recipe.imagination_downscale)
+        self.imagination = Imagination(
+            recipe.imagination_channels, recipe.imagination_downscale, recipe.enough_coverage
+        )
 
     def for_inference(self) -> None:
         """Fold the batch norms into their convolutions. The network can then be neither trained nor saved."""
@@ -48,16 +58,23 @@ class FastNetwork(nn.Module):
         """Each pixel's object, numbered from 1 in each image; 0 is the background."""
         parts = (maps.object_odds.sigmoid(), maps.offsets, maps.log_radius)
         arrays = (part.contiguous().numpy(force=True) for part in parts)
-        return np.stack([group_votes(*image, self.threshold) for image in zip(*arrays, strict=True)])
+        return np.stack(
+            [group_votes(p, offsets, size, self.threshold) for p, offsets, size in zip(*arrays, strict=True)]
+        )
 
     def depth(self, maps: Maps) -> Float[Tensor, "b h w"]:
-        return self.scale * maps.log_depth.exp()
+        return self.scale * torch.where(self._odds(maps) > 0, maps.log_depths[:, 1], maps.log_depths[:, 0]).exp()
+
+    def _odds(self, maps: Maps) -> Float[Tensor, "b h w"]:
+        """Log odds shifted to be 0 at the threshold, so that a pixel's likeliest layer is the one that it is given."""
+        return maps.object_odds.detach() - math.log(self.threshold / (1 - self.threshold))
 
     def perceive(self, images: Float[Tensor, "b 3 h w"], camera: Camera) -> Percept:
         """Gradients reach depth, codes and yaw, but not the masks, which only the search teaches."""
         maps = self.maps(images, camera)
         numbers, depth = self.group(maps), self.depth(maps)
-        members = numbers[:, None] == np.arange(1, numbers.max() + 1, dtype=numbers.dtype)[:, None, None]
+        slots = np.arange(1, numbers.max() + 1, dtype=numbers.dtype)[:, None, None]
+        members = numbers[:, None] == slots
         present = members.any(axis=(2, 3))
         colours = (255 * images).round().byte().permute(0, 2, 3, 1).contiguous().numpy(force=True)
         portraits = np.zeros((*present.shape, SIDE, SIDE, 4), np.uint8)
@@ -70,8 +87,8 @@ class FastNetwork(nn.Module):
             positions = hard.flatten(2) @ points / hard.sum((2, 3)).clamp(min=1)[..., None]
         bearings = -torch.atan2(positions[..., 0], positions[..., 2])
         codes, log_yaw = self.reader(torch.from_numpy(portraits).to(images.device).flatten(0, 1), bearings.flatten())
-        # Shifted so that a pixel at the threshold is even odds, and the likeliest layer is the one that it was given.
-        objects = hard * (maps.object_odds.detach() - np.log(self.threshold / (1 - self.threshold))).sigmoid()[:, None]
+        chance = self._odds(maps).sigmoid()
+        objects = chance[:, None] * torch.from_numpy(_fringed(numbers)[:, None] == slots).to(images.device)
         masks = F.pad(objects, (0, 0, 0, 0, 1, 0))
         masks[:, 0] = 1 - objects.sum(1)
         codes, log_yaw = (part.unflatten(0, present.shape) for part in (codes, log_yaw))

@@ -13,9 +13,11 @@ class FastRecipe:
     """Of the U-Net, from half the image's size down to a sixteenth."""
     imagination_channels: tuple[int, ...] = (16, 24, 32)
     imagination_downscale: int = 4
+    enough_coverage: float = 0.4
+    """A surface that comes nearer is spread thin by warping, but is still a better guess than imagination."""
     code_size: int = 16
     yaw_bins: int = 120
-    object_threshold: float = 0.4
+    object_threshold: float = 0.3
     """Probability from which a pixel belongs to an object."""
 
     batch: int = 12
@@ -39,6 +41,12 @@ class FastRecipe:
     most_lessons: int = 8000
 
     paste_chance: float = 0.5
+    few_frames: int = 1500
+    """The further a recording falls short of this many frames, the more of its lessons are seen from a new angle."""
+    most_turn: float = 0.2
+    """Of those new angles, in radians..."""
+    most_zoom: float = 0.25
+    """...and in log scale."""
     colour_jitter: float = 0.12
     mask_weight: float = 8.0
     vote_weight: float = 0.5

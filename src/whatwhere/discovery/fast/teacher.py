@@ -37,13 +37,13 @@ class Teacher:
         rng = np.random.default_rng([self.seed, first])
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             if network is None:
-                return list(pool.map(lambda frame: self._lesson(*frame, None, None), frames))
+                return list(pool.map(self._lesson, frames))
             partners = [self._partner(clip, index, rng) for clip, index in frames]
             wanted = frames + [[clip, partner] for (clip, _), partner in zip(frames, partners, strict=True)]
             images = np.stack(list(pool.map(lambda frame: self.views.image(*frame), wanted)))
             guides = self._guides(images, network)
-            others = zip(partners, images[count:], guides[count:], strict=True)
-            return list(pool.map(self._lesson, *zip(*frames, strict=True), guides[:count], others))
+            others = list(zip(partners, images[count:], guides[count:], strict=True))
+            return list(pool.map(self._lesson, frames, guides[:count], others))
 
     def _partner(self, clip: int, index: int, rng: np.random.Generator) -> int:
         near = index + self.views.stride * np.arange(-self.settings.reach, self.settings.reach + 1)
@@ -51,7 +51,8 @@ class Teacher:
 
     @torch.no_grad()
     def _guides(self, images: UInt8[np.ndarray, "b h w 3"], network: FastNetwork) -> list[Guide]:
-        device, guides = next(network.parameters()).device, []
+        device = next(network.parameters()).device
+        guides: list[Guide] = []
         network.eval()
         for some in torch.from_numpy(images).split(16):
             with mixed_precision(device):
@@ -61,7 +62,10 @@ class Teacher:
         network.train()
         return guides
 
-    def _lesson(self, clip: int, index: int, guide: Guide | None, other: tuple[int, np.ndarray, Guide] | None) -> Lesson:
+    def _lesson(
+        self, frame: list[int], guide: Guide | None = None, other: tuple[int, np.ndarray, Guide] | None = None
+    ) -> Lesson:
+        clip, index = frame
         window = Window.around(self.views, clip, index, self.settings.reach)
         scene = search_scene(window, self.survey.near, self.survey.far, self.settings, guide)
         pairs = [] if other is None else self._pairs(window, scene, clip, index, *other)
@@ -94,9 +98,11 @@ class Teacher:
             x, y = np.clip(landed[:, :2] / np.abs(landed[:, 2:]), 0, np.array(mask.shape[::-1]) - 1).astype(int).T
             hits = np.bincount(seen.masks[y, x])
             there = seen.masks == hits.argmax()
-            if hits.argmax() > 0 and hits.max() >= SAME_OBJECT * max(len(points), np.count_nonzero(there)):
+            if hits.argmax() > 0 and hits.max() >= SAME_OBJECT * max(len(points), int(there.sum())):
                 sweep = _angle_about(up, points.mean(axis=0), moved.mean(axis=0) @ T_other_camera[:3, :3])
-                pairs.append(([portrait(window.image, mask), portrait(image, there)], step[0] * motion.turn @ up - sweep))
+                pairs.append(
+                    ([portrait(window.image, mask), portrait(image, there)], step[0] * motion.turn @ up - sweep)
+                )
         return pairs
 
 

@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 VOTE_UNIT = 8.0  # Pixels; it keeps the head's outputs near 1.
 RARE = -3.0  # The first log odds of an object.
-MAPS = 5
+MAPS = 6
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Maps:
     """From each pixel to the centre of its object's mask, as (x, y) in pixels."""
     log_radius: Float[Tensor, "b h w"]
     """Of a disc with the mask's area, in pixels."""
-    log_depth: Float[Tensor, "b h w"]
-    """Relative to the scene's scale."""
+    log_depths: Float[Tensor, "b 2 h w"]
+    """If the pixel is background, and if it is on an object, relative to the scene's scale. Apart, neither blurs."""
 
 
 class Layer(nn.Module):
@@ -100,5 +100,7 @@ class UNet(nn.Module):
             x = self.decoders[level](x, x)
         fine = F.pixel_shuffle(self.head(x).float().contiguous(), 2)
         # Votes and depth vary smoothly, so most of them comes from a coarser level and the finest adds their edges.
-        smooth = fine[:, 1:] + F.interpolate(self.coarse_head(coarse).float().contiguous(), scale_factor=4.0, mode="bilinear")
-        return Maps(fine[:, 0] + RARE, VOTE_UNIT * smooth[:, :2], smooth[:, 2] + 2, smooth[:, 3])
+        smooth = fine[:, 1:] + F.interpolate(
+            self.coarse_head(coarse).float().contiguous(), scale_factor=4.0, mode="bilinear"
+        )
+        return Maps(fine[:, 0] + RARE, VOTE_UNIT * smooth[:, :2], smooth[:, 2] + 2, smooth[:, 3:])

@@ -35,7 +35,7 @@ def align_motion(
     T_current_previous: Float[Tensor, "1 4 4"],
     camera: Camera,
 ) -> tuple[Percept, ObjectMotion]:
-    """The current frame's percept and motion, a batch of one, with each body and the background fitted to the pixels."""
+    """The current frame's percept and motion, a batch of one, with bodies and background fitted to the pixels."""
     poses = np.linalg.inv(T_current_previous.double().numpy(force=True))
     window = Window.of(current_image, camera, [previous_image], np.array([-1.0]), poses)
     numbers, depth = percept.masks[0].max(0).indices.numpy(force=True), percept.depth[0].numpy(force=True)
@@ -46,7 +46,7 @@ def align_motion(
         mask = numbers == slot + 1
         if not mask.any():
             continue
-        few = spread_out(np.count_nonzero(mask), MOST_PIXELS)
+        few = spread_out(int(mask.sum()), MOST_PIXELS)
         pixels, depths = window.pixels[mask][few], depth[mask][few].astype(np.float64)
         starts = [start for start, _ in coarse_motions(window, pixels, position[2:], SearchSettings().fastest, STARTS)]
         starts.append(Motion(position, velocities[slot].copy(), turns[slot].copy()))

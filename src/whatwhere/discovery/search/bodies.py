@@ -17,6 +17,9 @@ RELIEF_STEP, RELIEF_JUMP = 0.15, 1.0
 MARGIN = 7  # Pixels around a region into which it may grow in one round.
 MOST_ODDS = 3.0
 MOST_NETWORK_ODDS = 4.0
+PATH_PIXELS = 15
+STILL_GUESSES = np.linspace(0, 3, 48)  # Inverse depths of a still point, in units of the body's.
+CLEAR_DEPARTURE = 2.5  # Pixels; to stray further proves no more.
 RING = np.ones((7, 7), np.uint8)
 
 Box = tuple[slice, slice]
@@ -45,7 +48,13 @@ class Body:
     error: Float32[np.ndarray, "h w"]
     lead: Float32[np.ndarray, "h w"]
     """By how much, all evidence counted, the body beats the still world."""
+    own_lead: Float32[np.ndarray, "h w"]
+    """The same without the network, which may have taken two bodies for one."""
     proposal: Bool[np.ndarray, "full_h full_w"] | None
+
+    def gain(self, evidence: Evidence) -> float:
+        """The mean error that the body removes from its pixels."""
+        return float((evidence.still_error[self.box] - self.error)[self.mask].mean())
 
     def paste(self, values: np.ndarray, shape: tuple[int, ...], outside: float = 0) -> np.ndarray:
         full = np.full(shape, outside, values.dtype)
@@ -84,13 +93,14 @@ def claim(evidence: Evidence, fit: Fit, region: Bool[np.ndarray, "h w"], proposa
     edge = settings.smoothing_edge * float(window.tolerance[box].min())
     lead = smooth_within_edges(gain, image, settings.smoothing, edge)
     lead = 0.5 * (lead + cv2.GaussianBlur(lead, (5, 5), 1.0)) - np.float32(settings.still_bias)
+    prior = np.zeros_like(lead)
     if proposal is not None:
         odds = np.clip(evidence.object_odds[box], -MOST_NETWORK_ODDS, MOST_NETWORK_ODDS)
-        lead += np.float32(settings.network_weight) * np.where(proposal[box], odds, np.minimum(odds, 0))
-    mask = _connected(lead > 0, region[box])
+        prior = np.float32(settings.network_weight) * np.where(proposal[box], odds, np.minimum(odds, 0))
+    mask = _connected(lead + prior > 0, region[box])
     colours = np.clip(colour_log_odds(image, mask), -MOST_ODDS, MOST_ODDS)
     lead += np.float32(settings.colour_weight) * cv2.GaussianBlur(colours, (3, 3), 0.6)
-    return Body(fit, box, _connected(lead > 0, region[box]), depth, error, lead, proposal)
+    return Body(fit, box, _connected(lead + prior > 0, region[box]), depth, error, lead + prior, lead, proposal)
 
 
 def _connected(mask: np.ndarray, region: np.ndarray) -> np.ndarray:
@@ -124,7 +134,7 @@ def grow(evidence: Evidence, seed: Bool[np.ndarray, "h w"], *, proposed: bool) -
         area, before = np.count_nonzero(body.mask), np.count_nonzero(region)
         if area < 1.15 * before:
             break
-    return body if convincing(evidence, body) else None
+    return body if convincing(evidence, body) and truly_moves(evidence, body) else None
 
 
 def convincing(evidence: Evidence, body: Body, leniency: float = 1.0) -> bool:
@@ -135,6 +145,23 @@ def convincing(evidence: Evidence, body: Body, leniency: float = 1.0) -> bool:
     gain = before - float(body.error[body.mask].sum())
     needed = max(settings.least_gain * area, settings.least_share * before, settings.least_total)
     return bool(area >= settings.least_area * leniency and gain >= needed * leniency)
+
+
+def truly_moves(evidence: Evidence, body: Body) -> bool:
+    """Does the body leave every path that a still point could take, by enough to go with the error that it removes?
+
+    Lens distortion, blur and pose errors let a slight motion beat the still world by a little in any real video.
+    """
+    window, settings = evidence.window, evidence.settings
+    few = spread_out(int(body.mask.sum()), PATH_PIXELS)
+    points = np.ones((4, len(few)))
+    points[:2], points[3] = window.pixels[body.box][body.mask][few].T + 0.5, 1 / body.depth[body.mask][few]
+    moving, still = window.projections(body.fit.motion.poses(window.steps)) @ points, window.projections()
+    paths = still[..., :3] @ points[:3] + still[..., 3:] * (STILL_GUESSES[:, None, None, None] / body.fit.depth)
+    apart = paths[:, :, :2] / paths[:, :, 2:] - moving[:, :2] / moving[:, 2:]
+    departure = np.median(np.sqrt((apart**2).sum(axis=2).mean(axis=1)).min(axis=0))
+    needed = settings.least_departure * (1.0 if body.proposal is None else settings.proposed_departure)
+    return bool(body.gain(evidence) * min(departure, CLEAR_DEPARTURE) >= needed)
 
 
 def merged(evidence: Evidence, large: Body, small: Body) -> Body | None:
@@ -151,4 +178,4 @@ def merged(evidence: Evidence, large: Body, small: Body) -> Body | None:
     for body, mask in ((large, first), (small, second)):
         if (error[mask] - body.error[body.mask]).mean() > evidence.settings.merge_loss:
             return None
-    return both
+    return both if both.mask.any() else None

@@ -89,7 +89,11 @@ def normal_equations(
                 continue
             squared, eu, ev, uu, uv, vv = _compare(frame, u, v, colours[n])
             weight = EVIDENCE / (squared + (OUTLIER * tolerance[n]) ** 2)
-            ax, ay, az = x - pivot[0] - velocity[0] * time, y - pivot[1] - velocity[1] * time, z - pivot[2] - velocity[2] * time
+            ax, ay, az = (
+                x - pivot[0] - velocity[0] * time,
+                y - pivot[1] - velocity[1] * time,
+                z - pivot[2] - velocity[2] * time,
+            )
             for axis in range(2):
                 at = v if axis else u
                 dx = (camera[axis, 0] - at * camera[2, 0]) / depth

@@ -87,7 +87,9 @@ def refit(
         window.others, schedule, cameras, colours, tolerance, points, relief, state, start, spread
     )
     motion = Motion(*state)
-    errors = window.errors(window.projections(motion.poses(window.steps)), pixels, points[:, 2:], worse_side=FIT_WORSE_SIDE)
+    errors = window.errors(
+        window.projections(motion.poses(window.steps)), pixels, points[:, 2:], worse_side=FIT_WORSE_SIDE
+    )
     return Fit(motion, depth * float(np.exp(change[SCALE])), radius, deviation, float(errors.mean()))
 
 

@@ -11,11 +11,11 @@ class SearchSettings:
     """A colour difference counts in full at this many times what the still world leaves in plain places..."""
     contrast_tolerance: float = 4.0
     """...plus this many times what it leaves at edges of the pixel's contrast."""
-    least_tolerance: float = 5.0
+    least_tolerance: float = 3.0
     """In grey levels."""
-    worse_side: float = 0.25
+    worse_side: float = 0.4
     """Weight of the worse of past and future."""
-    shadow: float = 0.2
+    shadow: float = 0.5
     """The error of a pixel that is only darker than its match."""
 
     planes: int = 32
@@ -26,22 +26,29 @@ class SearchSettings:
 
     seed_error: float = 0.3
     """Unexplained error from which a body is looked for."""
-    failures: int = 3
+    seed_worse_side: float = 0.4
+    seed_shadow: float = 0.2
+    """As above, for choosing seeds, which should not be spent on shadows."""
+    failures: int = 4
     """Seeds in a row that may yield no body before the search stops."""
     fastest: int = 6
     """Pixels a frame, beyond what the camera's motion gives."""
     fit_pixels: int = 120
     growths: int = 3
-    still_bias: float = 0.1
+    still_bias: float = 0.04
     least_area: int = 10
-    least_gain: float = 0.2
+    least_gain: float = 0.05
     """Mean error that a body must remove from its region..."""
-    least_share: float = 0.4
+    least_share: float = 0.16
     """...and the share of the region's error."""
-    least_total: float = 6.0
+    least_total: float = 2.5
     """...and its sum over the region."""
     proposed_discount: float = 0.4
     """Those three are multiplied by this for a body that the network proposed."""
+    least_departure: float = 0.25
+    """The mean error removed, times the pixels by which a body strays from any still point's path..."""
+    proposed_departure: float = 0.25
+    """...and the share of that asked of a proposed body."""
     merge_loss: float = 0.06
     """Mean error that the smaller of two touching bodies may gain by sharing one motion."""
 
@@ -49,7 +56,7 @@ class SearchSettings:
     smoothing_edge: float = 3.0
     """Colour step, in plain places' tolerances, that smoothing does not cross."""
     colour_weight: float = 0.06
-    network_weight: float = 0.06
+    network_weight: float = 0.025
     """Error that one unit of log odds from the colours, or from the network, is worth."""
-    clear_margin: float = 0.15
+    clear_margin: float = 0.12
     """Lead over the next hypothesis at which a label is taught at full weight."""

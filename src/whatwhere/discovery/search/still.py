@@ -54,9 +54,11 @@ def refine_still_world(window: Window, depth: Float32[np.ndarray, "h w"], worse_
 
 
 def calibrate(window: Window, depth: Float32[np.ndarray, "h w"], settings: SearchSettings) -> Window:
-    """Set the tolerance from what the still world leaves: sensor noise in plain places, blur and pose error at edges."""
+    """Set the tolerance from what the still world leaves: noise in plain places, blur and pose error at edges."""
     raw = replace(window, tolerance=np.full_like(window.tolerance, RAW_TOLERANCE))
-    left = RAW_TOLERANCE * raw.errors(window.projections(), window.pixels[::2, ::2], depth[::2, ::2, None], worse_side=0.0)
+    left = RAW_TOLERANCE * raw.errors(
+        window.projections(), window.pixels[::2, ::2], depth[::2, ::2, None], worse_side=0.0
+    )
     order = np.argsort(window.contrast[::2, ::2], axis=None)
     left, contrast = left.ravel()[order], window.contrast[::2, ::2].ravel()[order]
     third = len(order) // 3
