@@ -134,7 +134,7 @@ def grow(evidence: Evidence, seed: Bool[np.ndarray, "h w"], *, proposed: bool) -
         area, before = np.count_nonzero(body.mask), np.count_nonzero(region)
         if area < 1.15 * before:
             break
-    return body if convincing(evidence, body) and truly_moves(evidence, body) else None
+    return body if convincing(evidence, body) else None
 
 
 def convincing(evidence: Evidence, body: Body, leniency: float = 1.0) -> bool:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float32, Integer, UInt8
 
-from whatwhere.discovery.search.bodies import Body, Evidence, convincing, grow, merged
+from whatwhere.discovery.search.bodies import Body, Evidence, convincing, grow, merged, truly_moves
 from whatwhere.discovery.search.fitting import Motion
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.steadying import steadied
@@ -18,7 +18,7 @@ SEED_RADIUS = 5
 MOST_BODIES = 255
 SURE_DEPTH = 0.02  # Deviation of a body's log depth at which its weight halves.
 LEAST_DEPTH_WEIGHT = 0.2  # Of a body whose depth comes from where it meets the still world.
-LEAST_BACKGROUND = 0.1  # Weight of background that nothing explains; most of it is aliasing or glare.
+LEAST_BACKGROUND = 0.05  # Weight of background that nothing explains; most of it is aliasing or glare.
 DOUBTED = 0.3  # Weight of background where the network saw an object and the search found no motion.
 
 
@@ -67,7 +67,13 @@ def search_scene(
         proposals = [guide.masks == n for n in range(1, len(areas)) if areas[n] >= settings.least_area // 2]
         bodies = [body for proposal in proposals if (body := grow(evidence, proposal, proposed=True))]
     bodies = _merge_all(evidence, _explain_rest(evidence, bodies, unexplained))
-    return _assign(evidence, still, bodies[:MOST_BODIES], unexplained)
+    moving = []
+    for body in bodies:
+        if truly_moves(evidence, body):
+            moving.append(body)
+        else:  # It may be a slow object all the same, so it must not be taught as background.
+            unexplained[body.box][body.mask] = 1
+    return _assign(evidence, still, moving[:MOST_BODIES], unexplained)
 
 
 def _explain_rest(evidence: Evidence, bodies: list[Body], unexplained: Float32[np.ndarray, "h w"]) -> list[Body]:

@@ -45,9 +45,9 @@ class SearchSettings:
     """...and its sum over the region."""
     proposed_discount: float = 0.4
     """Those three are multiplied by this for a body that the network proposed."""
-    least_departure: float = 0.25
+    least_departure: float = 0.2
     """The mean error removed, times the pixels by which a body strays from any still point's path..."""
-    proposed_departure: float = 0.25
+    proposed_departure: float = 0.1
     """...and the share of that asked of a proposed body."""
     merge_loss: float = 0.06
     """Mean error that the smaller of two touching bodies may gain by sharing one motion."""

@@ -1,0 +1,93 @@
+"""The search against the simulator's truth."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from whatwhere.discovery.search.descent import body_poses
+from whatwhere.discovery.search.fitting import fit_motion
+from whatwhere.discovery.search.scene import Guide, search_scene
+from whatwhere.discovery.search.settings import SearchSettings
+from whatwhere.discovery.search.steadying import steadied
+from whatwhere.discovery.search.window import Window
+from whatwhere.discovery.views import Views
+from whatwhere.evaluation.segmentation import score_masks
+from whatwhere.recordings.recording import Clip, Recording
+from whatwhere.sim.rooms import room_clip
+from whatwhere.sim.settings import RoomSettings
+
+SETTINGS = SearchSettings()
+FREE = RoomSettings(width=160, height=96, camera_tilt=math.radians(20), tumbling=True, object_distance=(2.0, 4.0))
+AT_REST = RoomSettings(object_speed=(0.0, 0.0), object_turn=0.0)
+
+
+def scenes(settings, count):
+    for index in range(count):
+        frames, truths = room_clip(settings, 7, index)
+        views = Views(Recording([Clip("", frames)]), frames[0].camera)
+        yield Window.around(views, 0, 3, 3), truths, frames[3].T_world_camera
+
+
+@pytest.mark.parametrize("settings", [RoomSettings(), FREE], ids=["level", "free"])
+def test_moving_objects_and_depth_are_found(settings):
+    ious, errors = [], []
+    for window, truths, _ in scenes(settings, 8):
+        scene = search_scene(window, 0.7, 14, SETTINGS)
+        ious += score_masks(truths[3].instances, scene.masks).ious.values()
+        errors.append(np.average(np.abs(scene.depth / truths[3].depth - 1), weights=scene.depth_weight))
+    assert np.mean(ious) > 0.5
+    assert np.median(errors) < 0.05
+
+
+def test_the_unit_of_length_does_not_matter():
+    window, _, _ = next(scenes(RoomSettings(), 1))
+    poses = window.T_other_camera.copy()
+    poses[:, :3, 3] *= 1000
+    metres = search_scene(window, 0.7, 14, SETTINGS)
+    millimetres = search_scene(replace(window, T_other_camera=poses), 700, 14000, SETTINGS)
+    assert ((metres.masks > 0) == (millimetres.masks > 0)).mean() > 0.99
+    assert np.median(millimetres.depth / metres.depth) == pytest.approx(1000, rel=1e-3)
+
+
+def test_still_things_are_not_bodies_even_if_the_network_proposes_them():
+    shares = []
+    for window, truths, _ in scenes(AT_REST, 5):
+        truth = truths[3]
+        guide = Guide(truth.instances, np.where(truth.instances > 0, 4, -4).astype(np.float32), truth.depth)
+        shares.append((search_scene(window, 0.7, 14, SETTINGS, guide).masks > 0).mean())
+    assert np.mean(shares) < 0.01
+
+
+def test_a_body_s_velocity_and_turn_are_recovered_about_any_axis():
+    misses = []
+    for window, truths, T_world_camera in scenes(FREE, 8):
+        for now, then in zip(truths[3].objects, truths[4].objects, strict=True):
+            mask = truths[3].instances == now.id
+            if mask.sum() < 200:
+                continue
+            fit = fit_motion(window, window.pixels[mask], float(np.median(truths[3].depth[mask])), SETTINGS)
+            T_object_camera = np.linalg.solve(now.T_world_object, T_world_camera)
+            true = np.linalg.solve(T_world_camera, then.T_world_object @ T_object_camera)
+            points = np.c_[window.rays(window.pixels[mask]) * truths[3].depth[mask, None], np.ones(mask.sum())]
+            found = fit.motion.poses(np.ones(1))[0]
+            misses.append(np.linalg.norm(points @ (found - true).T) / np.linalg.norm(points @ true.T - points))
+    assert np.median(misses) < 0.5
+
+
+def test_body_poses_turn_as_scipy_does():
+    pivot, velocity, turn = np.random.default_rng(0).normal(size=(3, 3))
+    pose, point = body_poses(pivot, velocity, turn, np.array([-1.5]))[0], np.array([1.0, 2, 3])
+    expected = Rotation.from_rotvec(-1.5 * turn).apply(point - pivot) + pivot - 1.5 * velocity
+    assert pose[:3, :3] @ point + pose[:3, 3] == pytest.approx(expected)
+
+
+def test_jittered_poses_are_corrected_and_exact_ones_left_alone():
+    window, truths, _ = next(scenes(AT_REST, 1))
+    jitter = np.tile(np.eye(4), (6, 1, 1))
+    jitter[:, :3, :3] = Rotation.from_rotvec(np.random.default_rng(0).normal(0, 0.005, (6, 3))).as_matrix()
+    corrected = steadied(replace(window, T_other_camera=window.T_other_camera @ jitter), truths[3].depth)
+    assert np.abs(corrected.T_other_camera - window.T_other_camera).max() < np.abs(jitter - np.eye(4)).max() / 4
+    assert steadied(window, truths[3].depth) is None
