@@ -82,19 +82,19 @@ def simulated(world: World, clips: int, seed: int) -> Path:
 
 
 def trained(
-    recording: Path, *, minutes: float, seed: int = 0, recipe: str = "fast", width: float | None = None
+    recording: Path, *, minutes: float, seed: int = 0, recipe: str = "fast", **sizes: float
 ) -> tuple[Path, Training]:
     """A model from `whatwhere train`, run as its own process so that its time and memory can be measured."""
     learner = source_hash(
         f"whatwhere.discovery.{recipe}.learner", "whatwhere.discovery.survey", "whatwhere.training.loop"
     )
-    size = "" if width is None else f"-width{width:g}"
+    size = "".join(f"-{name}{value:g}" for name, value in sizes.items())
     folder = CACHE / "models" / f"{recording.name}-{recipe}{size}-{minutes:g}min-seed{seed}-{learner}"
     record = folder / "training.json"
     if not record.exists():
         resumed = (folder / CHECKPOINT_FOLDER).exists()
         options = [f"--out={folder}", f"--recipe={recipe}", f"--minutes={minutes}", f"--seed={seed}", "--overwrite"]
-        options += [] if width is None else [f"--width={width}"]
+        options += [f"--{name}={value}" for name, value in sizes.items()]
         started = time.monotonic()
         with subprocess.Popen([*COMMAND, "train", str(recording), *options], stdout=sys.stderr) as process:
             _, status, usage = os.wait4(process.pid, 0)
