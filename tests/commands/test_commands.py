@@ -3,8 +3,10 @@ import runpy
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -82,6 +84,30 @@ def test_segment_writes_four_files_a_frame_that_agree(rooms, model, tmp_path):
     assert len(list(tmp_path.glob("*/*"))) == 4 * 10
 
 
+def test_segment_reads_a_video_and_says_that_its_shape_is_another(model, tmp_path, capsys):
+    with av.open(str(tmp_path / "wide.mp4"), "w") as video:
+        stream = video.add_stream("mpeg4", rate=10, width=160, height=48)
+        for level in (40, 120, 200):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 160, 3), level, np.uint8), "rgb24")))
+        video.mux(stream.encode())
+    assert whatwhere("segment", tmp_path / "wide.mp4", "--model", model, "--out", tmp_path / "out") == 0
+    assert [np.load(path).shape for path in (tmp_path / "out").glob("*.depth.npy")] == [(48, 160)] * 3
+    assert "3 of them have another shape" in capsys.readouterr().err
+
+
+def test_a_killed_run_resumes_with_the_frames_that_it_had_searched(rooms, tmp_path, capsys):
+    arguments = ["train", str(rooms), "--out", str(tmp_path)]
+    lessons = tmp_path / "checkpoint" / "lessons"
+    with subprocess.Popen([sys.executable, "-m", "whatwhere", *arguments], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not any(lessons.glob("*.safetensors")):
+            time.sleep(0.05)
+        process.kill()
+    assert any(lessons.glob("*.safetensors"))
+    assert whatwhere(*arguments, "--steps", 2) in (0, LEARNING_FAILED)
+    assert "Resuming" in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["config.json", "model.safetensors", "report.html"]
+
+
 def test_segment_replaces_nothing_unasked_and_never_an_input(photos, model, capsys):
     image = sorted(photos.iterdir())[-1]
     labels = image.with_suffix(".json")
@@ -127,7 +153,7 @@ def test_the_shipped_weights_work_on_rooms_and_say_what_they_are_for(tmp_path, c
     assert whatwhere("simulate", "rooms", "--out", tmp_path, "--clips", 4, "--seed", 2000) == 0
     assert whatwhere("evaluate", tmp_path, "--predictions", 0, "--json") == 0
     printed = capsys.readouterr()
-    assert json.loads(printed.out)["iou"] > 0.4
+    assert json.loads(printed.out)["iou"] > 0.6
     assert "whatwhere train" in printed.err
 
 

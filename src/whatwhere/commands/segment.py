@@ -34,11 +34,14 @@ class Segment:
         recording = Recording.open(self.input)
         files.check_results(self.input, recording, self.out, SUFFIXES, overwrite=self.overwrite)
         segmenter = files.open_segmenter(self.model)
+        other_views = 0
         with progress("Segmenting", recording.frame_count) as advance:
             for clip in recording.clips:
                 for frame in clip.frames:
                     image = frame.load()
-                    found = segmenter(image, frame.camera)
+                    sight = segmenter.look(image, frame.camera)
+                    found = sight.segmentation()
+                    other_views += not segmenter.knows_view(sight.camera)
                     masks, depth, listing, picture = (files.result_path(self.out, clip, frame, end) for end in SUFFIXES)
                     masks.parent.mkdir(parents=True, exist_ok=True)
                     files.write_masks(masks, found)
@@ -47,4 +50,9 @@ class Segment:
                     write_image(picture, overlay(image, found.masks))
                     advance()
         say(f"Wrote the results of {recording.frame_count} frames to {self.out}.")
+        if other_views:
+            say(
+                f"{other_views} of them have another shape or field of view than the model trained on, so their depth "
+                "and positions are rough. Train on this camera's own recordings."
+            )
         return 0

@@ -20,6 +20,8 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.images import as_image, resize_image
 from whatwhere.training.devices import best_device
 
+SAME_VIEW = 0.05  # Share by which two fields of view may differ.
+
 
 @dataclass(frozen=True, eq=False)
 class Sight:
@@ -80,6 +82,12 @@ class Segmenter:
         if (working.width, working.height) != (width, height):
             pixels = resize_image(pixels, working.width, working.height)
         return Sight(pixels, working, self.network.perceive(as_batch(pixels, self.device), working), (width, height))
+
+    def knows_view(self, camera: Camera) -> bool:
+        """Whether a camera sees about as wide and as high as the training camera, which its depth depends on."""
+        trained = self.config.camera
+        resized = camera.resized(trained.width, trained.height)
+        return max(abs(resized.fx / trained.fx - 1), abs(resized.fy / trained.fy - 1)) < SAME_VIEW
 
     def _working_camera(self, width: int, height: int, camera: Camera | None) -> Camera:
         """The camera of an image once it is resized to show about as many pixels as the training images did."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -13,9 +14,11 @@ from whatwhere.discovery.search.scene import Guide, search_scene
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.steadying import steadied
 from whatwhere.discovery.search.window import Window
+from whatwhere.discovery.survey import survey
 from whatwhere.discovery.views import Views
 from whatwhere.evaluation.segmentation import score_masks
 from whatwhere.recordings.recording import Clip, Recording
+from whatwhere.recordings.truth import read_truth
 from whatwhere.sim.rooms import room_clip
 from whatwhere.sim.settings import RoomSettings
 
@@ -91,3 +94,18 @@ def test_jittered_poses_are_corrected_and_exact_ones_left_alone():
     corrected = steadied(replace(window, T_other_camera=window.T_other_camera @ jitter), truths[3].depth)
     assert np.abs(corrected.T_other_camera - window.T_other_camera).max() < np.abs(jitter - np.eye(4)).max() / 4
     assert steadied(window, truths[3].depth) is None
+
+
+def test_real_video_of_a_still_room_gives_depth_and_hardly_any_bodies(real_data):
+    recording = Recording.open(real_data / "kitchen")
+    found, truths = survey(recording, 128 * 128), read_truth(recording.clips[0])
+    errors, shares = [], []
+    for index in (10, 30, 60, 110, 140, 210, 250, 330):
+        scene = search_scene(Window.around(found.views, 0, index, 3), found.near, found.far, SETTINGS)
+        true = cv2.resize(truths[index].depth, scene.depth.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        errors.append(
+            np.average(np.abs(scene.depth[true > 0] / true[true > 0] - 1), weights=scene.depth_weight[true > 0])
+        )
+        shares.append((scene.masks > 0).mean())
+    assert np.median(errors) < 0.15
+    assert np.mean(shares) < 0.02
