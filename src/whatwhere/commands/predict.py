@@ -22,7 +22,7 @@ class Predict:
     model: Path | None = None
     """A folder that `train` wrote. The default is a sample that knows only the built-in rooms."""
     no_align: bool = False
-    """Use the network's depth and motion as they are, without polishing them on the two given frames."""
+    """Use the network's motion as it is, without polishing it on the two given frames."""
     overwrite: bool = False
     """Replace earlier results. Inputs are never replaced."""
 

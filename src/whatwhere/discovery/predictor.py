@@ -44,7 +44,7 @@ class Observation:
     """What two frames show: the objects of the current one, and their motion since the previous one."""
 
     sight: Sight
-    """The current frame, with its depth polished if the predictor aligns."""
+    """The current frame."""
     motion: ObjectMotion
     """Over the time `elapsed`, in the current camera's axes."""
     previous: Segmentation
@@ -91,7 +91,7 @@ class Cue:
 class Predictor:
     """Predicts with a segmenter's model: `Predictor(segmenter)(previous, current, T_world_next).image`.
 
-    With `align`, a model of the fast recipe polishes its depth and motion until the two given frames agree. The next
+    With `align`, a model of the fast recipe polishes its motion until the two given frames agree. The next
     frame is never looked at.
     """
 
@@ -120,11 +120,10 @@ class Predictor:
         T_current_previous = self._batch(np.linalg.solve(T_world_current, T_world_previous))
         up_in_camera = self._batch(up @ T_world_current[:3, :3])
         motion = estimate_motion(before.percept, now.percept, T_current_previous, up_in_camera)
-        percept = now.percept
         if self.aligns:
-            percept, motion = align_motion(before.image, now.image, percept, motion, T_current_previous, now.camera)
+            motion = align_motion(before.image, now.image, now.percept, motion, T_current_previous, now.camera)
         return Observation(
-            sight=replace(now, percept=percept),
+            sight=now,
             motion=motion,
             previous=before.segmentation(),
             T_world_camera=T_world_current,

@@ -21,7 +21,7 @@ def test_two_frames_give_the_velocity_of_objects_taken_to_be_at_rest():
         T_camera_world = np.linalg.inv(current.T_world_camera)
         T_current_previous = torch.from_numpy(T_camera_world @ previous.T_world_camera)[None]
         rest = ObjectMotion(zeros, zeros, zeros)
-        _, motion = align_motion(previous.load(), current.load(), percept, rest, T_current_previous, current.camera)
+        motion = align_motion(previous.load(), current.load(), percept, rest, T_current_previous, current.camera)
         for was, then in zip(before.objects, now.objects, strict=True):
             slot = then.id - 1
             if areas[slot] > 100:

@@ -1,4 +1,4 @@
-"""Polishing a percept's depth and motion until two frames agree.
+"""Polishing objects' motion until two frames agree.
 
 Positions from single images are good to a few per cent of their distance, which is about as far as an object moves
 between frames. Their difference is thus a poor velocity, while the pixels themselves give it to a fraction of one.
@@ -6,7 +6,6 @@ between frames. Their difference is thus a poor velocity, while the pixels thems
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 from jaxtyping import Float, UInt8
@@ -16,7 +15,6 @@ from whatwhere.discovery.motion import ObjectMotion
 from whatwhere.discovery.percept import Percept
 from whatwhere.discovery.search.fitting import SPREAD, Motion, coarse_motions, refit, spread_out
 from whatwhere.discovery.search.settings import SearchSettings
-from whatwhere.discovery.search.still import refine_still_world
 from whatwhere.discovery.search.window import Window
 from whatwhere.geometry.camera import Camera
 
@@ -34,8 +32,8 @@ def align_motion(
     motion: ObjectMotion,
     T_current_previous: Float[Tensor, "1 4 4"],
     camera: Camera,
-) -> tuple[Percept, ObjectMotion]:
-    """The current frame's percept and motion, a batch of one, with bodies and background fitted to the pixels."""
+) -> ObjectMotion:
+    """The motion of the current frame's objects, a batch of one, fitted to their pixels."""
     poses = np.linalg.inv(T_current_previous.double().numpy(force=True))
     window = Window.of(current_image, camera, [previous_image], np.array([-1.0]), poses)
     numbers, depth = percept.masks[0].max(0).indices.numpy(force=True), percept.depth[0].numpy(force=True)
@@ -56,7 +54,5 @@ def align_motion(
         ]
         best = min(fits, key=lambda fit: fit.error).motion.about(position)
         velocities[slot], turns[slot] = best.velocity, best.turn
-    near_body = cv2.dilate((numbers > 0).view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
-    depth = np.where(near_body, depth, refine_still_world(window, depth, worse_side=0.0).depth)
-    depth_, velocity, turn = (torch.from_numpy(part[None]).to(percept.depth) for part in (depth, velocities, turns))
-    return replace(percept, depth=depth_), replace(motion, velocity=velocity, turn=turn)
+    velocity, turn = (torch.from_numpy(part[None]).to(motion.velocity) for part in (velocities, turns))
+    return replace(motion, velocity=velocity, turn=turn)
