@@ -13,6 +13,8 @@ from whatwhere.discovery.segmentation import segmentation_of
 from whatwhere.discovery.segmenter import Segmenter
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
+from whatwhere.sim.rooms import room_clip
+from whatwhere.sim.settings import RoomSettings
 from whatwhere.training.model_folder import save_model
 
 CAMERA = Camera.from_fov(32, 32, math.pi / 2)
@@ -108,3 +110,14 @@ def test_a_damaged_config_is_one_clear_error(tmp_path, change):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(WhatwhereError):
         Segmenter.load(tmp_path)
+
+
+def test_images_looked_at_together_get_the_answers_that_they_get_alone():
+    segmenter = Segmenter.pretrained()
+    settings = [RoomSettings(frames=1, objects=count) for count in (1, 4)] + [RoomSettings(frames=1, height=64)]
+    frames = [room_clip(each, 11, 0)[0][0] for each in settings]
+    together = segmenter.look_at_all([frame.load() for frame in frames], [frame.camera for frame in frames])
+    for frame, sight in zip(frames, together, strict=True):
+        alone, found = segmenter(frame.load(), frame.camera), sight.segmentation()
+        assert len(found.objects) == len(alone.objects)
+        assert (found.masks == alone.masks).mean() > 0.995

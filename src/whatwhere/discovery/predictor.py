@@ -142,7 +142,7 @@ class Predictor:
         steps = 1.0 if ahead is None else ahead / seen.elapsed
         sight, model = seen.sight, self.segmenter
         prediction = predict_next(
-            as_batch(sight.image, model.device),
+            as_batch([sight.image], model.device),
             sight.percept,
             replace(seen.motion, velocity=seen.motion.velocity * steps, turn=seen.motion.turn * steps),
             self._batch(np.linalg.solve(T_world_next, seen.T_world_camera)),

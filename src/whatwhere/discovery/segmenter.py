@@ -1,7 +1,10 @@
 """Objects, depth and positions from a single image."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +71,25 @@ class Segmenter:
         """Segment an RGB array, PIL image or tensor. Without a camera, the training field of view is assumed."""
         return self.look(image, camera).segmentation()
 
-    @torch.inference_mode()
     def look(self, image: Any, camera: Camera | None = None) -> Sight:
         """The step below a call: the network's soft masks, depth, codes and yaw distributions at its working size."""
+        return self.look_at_all([image], [camera])[0]
+
+    @torch.inference_mode()
+    def look_at_all(self, images: Sequence[Any], cameras: Sequence[Camera | None]) -> list[Sight]:
+        """`look` at each image alone. That is quicker for a few at once, if they share a camera."""
+        sights = []
+        for camera, run in groupby(map(self._prepare, images, cameras), key=itemgetter(0)):
+            _, pixels, sizes = zip(*run, strict=True)
+            percept = self.network.perceive(as_batch(pixels, self.device), camera)
+            for n, (image, size) in enumerate(zip(pixels, sizes, strict=True)):
+                sights.append(
+                    Sight(image, camera, Percept(*(part[n : n + 1] for part in vars(percept).values())), size)
+                )
+        return sights
+
+    def _prepare(self, image: Any, camera: Camera | None) -> tuple[Camera, np.ndarray, tuple[int, int]]:
+        """The working camera, the image at its size, and the caller's size."""
         pixels = as_image(image)
         height, width = pixels.shape[:2]
         if camera is not None and (camera.width, camera.height) != (width, height):
@@ -79,9 +98,7 @@ class Segmenter:
                 "If the image was resized, resize the camera too."
             )
         working = self._working_camera(width, height, camera)
-        if (working.width, working.height) != (width, height):
-            pixels = resize_image(pixels, working.width, working.height)
-        return Sight(pixels, working, self.network.perceive(as_batch(pixels, self.device), working), (width, height))
+        return working, resize_image(pixels, working.width, working.height), (width, height)
 
     def knows_view(self, camera: Camera) -> bool:
         """Whether a camera sees about as wide and as high as the training camera, which its depth depends on."""
@@ -101,6 +118,6 @@ class Segmenter:
         return working_camera(given.resized(zoom * width, zoom * height), pixels)
 
 
-def as_batch(image: UInt8[np.ndarray, "h w 3"], device: torch.device) -> Float[Tensor, "1 3 h w"]:
-    """An image as the networks take it."""
-    return torch.from_numpy(np.multiply(image, np.float32(1 / 255)))[None].permute(0, 3, 1, 2).to(device)
+def as_batch(images: Sequence[UInt8[np.ndarray, "h w 3"]], device: torch.device) -> Float[Tensor, "b 3 h w"]:
+    """Images as the networks take them."""
+    return torch.from_numpy(np.multiply(images, np.float32(1 / 255))).permute(0, 3, 1, 2).to(device)

@@ -17,7 +17,7 @@ def best_device() -> torch.device:
 def mixed_precision(device: torch.device | str) -> AbstractContextManager[object]:
     """Autocast to bfloat16 where the hardware has it. Emulated, it would be slower than float32."""
     kind = torch.device(device).type
-    return torch.autocast(kind, dtype=torch.bfloat16) if _has_native_bf16(kind) else nullcontext()
+    return torch.autocast(kind, dtype=torch.bfloat16) if has_native_bf16(kind) else nullcontext()
 
 
 def seed_everything(seed: int) -> None:
@@ -27,7 +27,8 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-def _has_native_bf16(kind: str) -> bool:
+def has_native_bf16(kind: str) -> bool:
+    """Whether this kind of device computes in bfloat16 without emulating it."""
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()

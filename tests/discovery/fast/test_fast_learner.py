@@ -65,11 +65,11 @@ def test_each_term_reaches_the_weights_that_it_should(tmp_path):
 
 
 @pytest.mark.parametrize("size", [(16, 16), (48, 112)])
-def test_folding_the_batch_norms_changes_no_answer(size):
+def test_inference_gives_the_answers_of_training_within_bfloat16_s_precision(size):
     torch.manual_seed(0)
     network, images = FastNetwork(SMALL, 2.0), torch.rand(2, 3, *size)
     camera = room_clip(RoomSettings(height=size[0], width=size[1], frames=1), 0, 0)[0][0].camera
     network.maps(images, camera)
     before = network.eval().maps(images, camera)
     network.for_inference()
-    torch.testing.assert_close(vars(network.maps(images, camera)), vars(before), atol=1e-4, rtol=0)
+    torch.testing.assert_close(vars(network.maps(images, camera)), vars(before), atol=0.05, rtol=0)

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from whatwhere.discovery.fast.batches import make_batch
+from whatwhere.discovery.fast.cutouts import SIDE
 from whatwhere.discovery.fast.lessons import Lesson, LessonShelf
-from whatwhere.discovery.fast.portraits import SIDE
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.variations import turned
 from whatwhere.geometry.camera import Camera

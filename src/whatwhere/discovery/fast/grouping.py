@@ -16,35 +16,42 @@ SEAM_GAP = 3  # Pixels across which that jump is measured.
 SHIFTS = 4
 MOST_SEEDS = 256  # Bounds the time that an untrained network's scattered votes can take.
 
+Vote = tuple[float, float, float]  # An object's centre as (x, y), and its log radius. Array slices are far slower.
+
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy", inline="always")
-def _distance(vote: np.ndarray, centre: np.ndarray, bandwidth: float) -> float:
+def _vote(votes: np.ndarray, n: int) -> Vote:
+    return np.float64(votes[n, 0]), np.float64(votes[n, 1]), np.float64(votes[n, 2])
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", inline="always")
+def _distance(vote: Vote, centre: Vote, bandwidth: float) -> float:
     """Squared, in bandwidths."""
     across = ((vote[0] - centre[0]) ** 2 + (vote[1] - centre[1]) ** 2) / bandwidth**2
     return float(across + ((vote[2] - centre[2]) / SIZE_BANDWIDTH) ** 2)
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _bandwidth(centre: np.ndarray) -> float:
+def _bandwidth(centre: Vote) -> float:
     return float(LEAST_BANDWIDTH + BANDWIDTH * np.exp(centre[2]))
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _peaks(votes: np.ndarray, weights: np.ndarray, order: np.ndarray) -> list[np.ndarray]:
+def _peaks(votes: np.ndarray, weights: np.ndarray, order: np.ndarray) -> list[Vote]:
     """Mean shift from each vote, in `order`, that no earlier peak has taken."""
-    peaks, free, seeds = [votes[0]][:0], np.ones(len(votes), np.bool_), 0
+    peaks, free, seeds = [_vote(votes, 0)][:0], np.ones(len(votes), np.bool_), 0
     for seed in order:
         if not free[seed] or (seeds := seeds + 1) > MOST_SEEDS:
             continue
-        centre, support = votes[seed].copy(), 0.0
+        centre, support = _vote(votes, seed), 0.0
         for _ in range(SHIFTS):
-            bandwidth, total, support = _bandwidth(centre), np.zeros(3, np.float32), 1e-6
+            bandwidth, total, support = _bandwidth(centre), np.zeros(3), 1e-6
             for n in range(len(votes)):
-                if _distance(votes[n], centre, bandwidth) < 1:
+                if _distance(_vote(votes, n), centre, bandwidth) < 1:
                     support += weights[n]
                     for axis in range(3):
                         total[axis] += weights[n] * votes[n, axis]
-            centre = total / np.float32(support)
+            centre = (total[0] / support, total[1] / support, total[2] / support)
         bandwidth = _bandwidth(centre)
         new = support >= max(LEAST_SUPPORT, LEAST_SHARE * np.pi * np.exp(2 * centre[2]))
         for peak in peaks:
@@ -52,7 +59,13 @@ def _peaks(votes: np.ndarray, weights: np.ndarray, order: np.ndarray) -> list[np
         if new:
             peaks.append(centre)
         for n in range(len(votes)):
-            free[n] &= min(_distance(votes[n], centre, bandwidth), 2 * _distance(votes[n], votes[seed], bandwidth)) > 1
+            free[n] &= (
+                min(
+                    _distance(_vote(votes, n), centre, bandwidth),
+                    2 * _distance(_vote(votes, n), _vote(votes, seed), bandwidth),
+                )
+                > 1
+            )
     return peaks
 
 
@@ -65,7 +78,7 @@ def _join_seamless(masks: np.ndarray, votes: np.ndarray, count: int) -> np.ndarr
         for y, x in ((row + SEAM_GAP, column), (row, column + SEAM_GAP)):
             if y < height and x < width and 0 != masks[y, x] != masks[row, column]:
                 first, second = min(masks[y, x], masks[row, column]), max(masks[y, x], masks[row, column])
-                here, there = votes[row, column], votes[y, x]
+                here, there = _vote(votes[row], column), _vote(votes[y], x)
                 jumps[first, second] += np.sqrt(_distance(here, there, min(_bandwidth(here), _bandwidth(there))))
                 lengths[first, second] += 1
     owner = np.arange(count + 1)
@@ -96,7 +109,7 @@ def group_votes(
     for n, (row, column) in enumerate(zip(rows, columns)):  # noqa: B905 (numba's zip takes no keywords)
         x, y = column + offsets[0, row, column], row + offsets[1, row, column]
         votes[n, 0], votes[n, 1], votes[n, 2] = x, y, log_radius[row, column]
-        placed[row, column] = votes[n]
+        placed[row, column, 0], placed[row, column, 1], placed[row, column, 2] = _vote(votes, n)
         weights[n] = probability[row, column]
         cells[n] = min(max(int(y), 0), height) // 2 * density.shape[1] + min(max(int(x), 0), width) // 2
         density.ravel()[cells[n]] += weights[n]
@@ -105,7 +118,7 @@ def group_votes(
     for number, peak in enumerate(peaks):
         bandwidth = _bandwidth(peak)
         for n in range(len(votes)):
-            distance = _distance(votes[n], peak, bandwidth)
+            distance = _distance(_vote(votes, n), peak, bandwidth)
             if distance < nearest[n]:
                 nearest[n], masks[rows[n], columns[n]] = distance, number + 1
     return np.asarray(_join_seamless(masks, placed, len(peaks)))

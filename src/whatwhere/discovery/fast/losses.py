@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from whatwhere.discovery.fast.batches import USUAL_AREA, Batch
-from whatwhere.discovery.fast.portraits import PortraitReader
+from whatwhere.discovery.fast.reader import PortraitReader
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.unet import Maps
 from whatwhere.discovery.motion import IDENTITY_DIMENSIONS, angular_velocity_posterior

@@ -3,32 +3,26 @@
 import math
 from functools import lru_cache
 
-import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float, Integer
 from torch import Tensor, nn
 
+from whatwhere.discovery.fast.cutouts import describe_objects
 from whatwhere.discovery.fast.grouping import group_votes
-from whatwhere.discovery.fast.portraits import SIDE, PortraitReader, portrait
+from whatwhere.discovery.fast.reader import PortraitReader
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.unet import Layer, Maps, UNet
 from whatwhere.discovery.imagination import Imagination
 from whatwhere.discovery.percept import Percept
 from whatwhere.geometry.camera import Camera
+from whatwhere.training.devices import has_native_bf16
 
 
 @lru_cache(maxsize=8)
 def _rays(camera: Camera, device: torch.device) -> Float[Tensor, "h w 3"]:
     with torch.inference_mode(False):  # Training may meet the cached tensor later.
         return camera.rays().to(device)
-
-
-def _fringed(numbers: Integer[np.ndarray, "b h w"]) -> Integer[np.ndarray, "b h w"]:
-    """Each object with the background pixels beside it, whose probabilities place its edge between pixels."""
-    grown = np.stack([cv2.dilate(image.astype(np.uint16), np.ones((3, 3), np.uint8)) for image in numbers])
-    return np.where(numbers > 0, numbers, grown)
 
 
 class FastNetwork(nn.Module):
@@ -44,11 +38,16 @@ class FastNetwork(nn.Module):
         )
 
     def for_inference(self) -> None:
-        """Fold the batch norms into their convolutions. The network can then be neither trained nor saved."""
+        """Fold the batch norms away, and take the precision that training has on this device.
+
+        The network can then be neither trained nor saved.
+        """
         self.eval()
         for layer in [module for module in self.modules() if isinstance(module, Layer)]:
             layer.fuse()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if has_native_bf16(self.unet.head.weight.device.type):
+            self.unet.bfloat16()
 
     def maps(self, images: Float[Tensor, "b 3 h w"], camera: Camera) -> Maps:
         maps: Maps = self.unet(images, _rays(camera, images.device)[..., :2])
@@ -72,24 +71,14 @@ class FastNetwork(nn.Module):
     def perceive(self, images: Float[Tensor, "b 3 h w"], camera: Camera) -> Percept:
         """Gradients reach depth, codes and yaw, but not the masks, which only the search teaches."""
         maps = self.maps(images, camera)
-        numbers, depth = self.group(maps), self.depth(maps)
-        slots = np.arange(1, numbers.max() + 1, dtype=numbers.dtype)[:, None, None]
-        members = numbers[:, None] == slots
-        present = members.any(axis=(2, 3))
-        colours = (255 * images).round().byte().permute(0, 2, 3, 1).contiguous().numpy(force=True)
-        portraits = np.zeros((*present.shape, SIDE, SIDE, 4), np.uint8)
-        for image, slot in zip(*present.nonzero(), strict=True):
-            portraits[image, slot] = portrait(colours[image], members[image, slot])
-
-        hard = torch.from_numpy(members).to(images.device).float()
-        points = (_rays(camera, images.device) * depth.detach()[..., None]).flatten(1, 2)
-        with torch.autocast(images.device.type, enabled=False):
-            positions = hard.flatten(2) @ points / hard.sum((2, 3)).clamp(min=1)[..., None]
+        depth, colours = self.depth(maps), (255 * images + 0.5).byte().permute(0, 2, 3, 1)
+        odds, depths, rays, pixels = (
+            part.contiguous().numpy(force=True)
+            for part in (self._odds(maps), depth, _rays(camera, images.device), colours)
+        )
+        described = describe_objects(self.group(maps), odds, depths, rays, pixels)
+        masks, positions, portraits, present = (torch.from_numpy(part).to(images.device) for part in described)
         bearings = -torch.atan2(positions[..., 0], positions[..., 2])
-        codes, log_yaw = self.reader(torch.from_numpy(portraits).to(images.device).flatten(0, 1), bearings.flatten())
-        chance = self._odds(maps).sigmoid()
-        objects = chance[:, None] * torch.from_numpy(_fringed(numbers)[:, None] == slots).to(images.device)
-        masks = F.pad(objects, (0, 0, 0, 0, 1, 0))
-        masks[:, 0] = 1 - objects.sum(1)
-        codes, log_yaw = (part.unflatten(0, present.shape) for part in (codes, log_yaw))
-        return Percept(masks, depth, codes, positions, log_yaw, torch.from_numpy(present).to(images.device))
+        outputs = self.reader(portraits.flatten(0, 1), bearings.flatten())
+        codes, log_yaw = (part.unflatten(0, present.shape) for part in outputs)
+        return Percept(masks, depth, codes, positions, log_yaw, present)

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 
+from whatwhere.discovery.fast.cutouts import SIDE, portrait
 from whatwhere.discovery.fast.lessons import Lesson
 from whatwhere.discovery.fast.network import FastNetwork
-from whatwhere.discovery.fast.portraits import SIDE, portrait
 from whatwhere.discovery.search.scene import Guide, Scene, search_scene
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.window import Window

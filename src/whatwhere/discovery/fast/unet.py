@@ -84,15 +84,16 @@ class UNet(nn.Module):
     def forward(self, images: Float[Tensor, "b 3 h w"], rays: Float[Tensor, "h w 2"]) -> Maps:
         """`rays` holds each pixel's x and y at z = 1. The image's sides are multiples of 16."""
         # The square root evens out exposure: dim scenes get as much of the range as bright ones.
-        x = self.stem((4 * (images + 0.01).sqrt() - 2.5).contiguous(memory_format=torch.channels_last))
+        x, dtype = 4 * (images + 0.01).sqrt() - 2.5, self.head.weight.dtype
+        x = self.stem(x.to(dtype).contiguous(memory_format=torch.channels_last))
         skips = [self.encoders[0](x, x)]
         for level, (down, encoder) in enumerate(zip(self.downs, self.encoders[1:], strict=True), start=1):
             x = down(skips[-1])
             if level == 2:
-                x = x + self.place(2 * rays[4::8, 4::8]).permute(2, 0, 1)
+                x = x + self.place(2 * rays[4::8, 4::8].to(dtype)).permute(2, 0, 1)
             skips.append(encoder(x, x))
         cell = 2 ** len(skips)
-        x = self.context(skips[-1], rays[cell // 2 :: cell, cell // 2 :: cell])
+        x = self.context(skips[-1], rays[cell // 2 :: cell, cell // 2 :: cell].to(dtype))
         x = self.bottom(x, x)
         for level in reversed(range(len(self.ups))):
             coarse = x

@@ -1,31 +1,16 @@
-"""Objects cut out and scaled to one size, and the small network that reads a code and a yaw from them."""
+"""The small network that reads a code and a yaw from an object's portrait."""
 
 import math
 
-import cv2
-import numpy as np
 import torch
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 
+from whatwhere.discovery.fast.cutouts import SIDE
 from whatwhere.discovery.fast.unet import Layer
 
-SIDE = 24
-FRAMING = 4.6  # A portrait's side, in standard deviations of the mask along its longer axis.
 HARMONICS = 4  # Enough for a box, which looks the same four times in a turn.
 CODE_GAIN = 3.0  # Starts codes far enough apart for matching to tell them from each other.
-
-
-def portrait(image: UInt8[np.ndarray, "h w 3"], mask: Bool[np.ndarray, "h w"]) -> UInt8[np.ndarray, "side side 4"]:
-    """The object's colours on black, and its mask, centred and scaled by its moments."""
-    moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
-    area = max(moments["m00"], 1)
-    zoom = FRAMING * math.sqrt(max(moments["mu20"], moments["mu02"]) / area + 1) / (2 * SIDE)
-    x, y = (moments[name] / area - zoom * (SIDE - 0.5) for name in ("m10", "m01"))
-    cut = cv2.copyTo(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), mask.view(np.uint8))
-    affine = np.array([[zoom, 0, x], [0, zoom, y]])
-    doubled = cv2.warpAffine(cut, affine, (2 * SIDE, 2 * SIDE), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    return cv2.resize(doubled, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
 class PortraitReader(nn.Module):
