@@ -10,6 +10,18 @@ LEAK = 0.1
 Norm = Callable[[int], nn.Module]
 
 
+class PaddedConv(nn.Conv2d):
+    """A convolution whose padding is added beforehand.
+
+    oneDNN's bfloat16 kernels can leave garbage as the gradient of a tap that only ever sees implicit padding, as
+    happens when a map is smaller than the kernel's reach.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        padded = nn.functional.pad(x, self._reversed_padding_repeated_twice)
+        return nn.functional.conv2d(padded, self.weight, self.bias, self.stride, 0, self.dilation)
+
+
 def layer_norm(channels: int) -> nn.Module:
     """Normalises each image's features over channels and pixels."""
     return nn.GroupNorm(1, channels)
@@ -34,7 +46,7 @@ class Encoder(nn.Module):
     def __init__(self, inputs: int, channels: Sequence[int], norm: Norm) -> None:
         super().__init__()
         self.levels = nn.ModuleList(
-            activated(nn.Conv2d(before, after, 3, stride=2, padding=1), norm)
+            activated(PaddedConv(before, after, 3, stride=2, padding=1), norm)
             for before, after in zip((inputs, *channels), channels, strict=False)
         )
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from whatwhere.discovery.paper.depth import FARTHEST
 from whatwhere.discovery.paper.recipe import PaperRecipe
-from whatwhere.discovery.unet import Decoder, Encoder, activated, start_near
+from whatwhere.discovery.unet import Decoder, Encoder, PaddedConv, activated, start_near
 from whatwhere.geometry.camera import Camera
 
 FINE_CHANNELS = (64, 64, 64, 128)  # The first keeps the image's size; the pyramid follows the last.
@@ -41,7 +41,7 @@ class AtrousPyramid(nn.Module):
 
     def __init__(self, channels: int, branch: int) -> None:
         super().__init__()
-        dilated = [nn.Conv2d(channels, branch, 3, padding=rate, dilation=rate) for rate in DILATIONS]
+        dilated = [PaddedConv(channels, branch, 3, padding=rate, dilation=rate) for rate in DILATIONS]
         layers = [nn.Conv2d(channels, branch, 1), *dilated]
         self.branches = nn.ModuleList(activated(layer, nn.BatchNorm2d) for layer in layers)
         self.mix = activated(nn.Conv2d(branch * len(layers), channels, 1), nn.BatchNorm2d)
