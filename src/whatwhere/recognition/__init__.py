@@ -1,0 +1,1 @@
+"""Name, pose and reach objects, each known to its own column."""

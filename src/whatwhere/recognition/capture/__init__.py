@@ -1,0 +1,1 @@
+"""From a mesh or a recording to what a column learns from."""
