@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar, overload
 
 import numpy as np
-from jaxtyping import Float64, UInt8
+from jaxtyping import Bool, Float64, UInt8
 
 from whatwhere.geometry.camera import Camera
 
@@ -29,6 +29,8 @@ class Frame:
     """In OpenCV camera axes."""
     time: float | None = None
     """In seconds."""
+    load_mask: Callable[[], Bool[np.ndarray, "h w"]] | None = None
+    """Read which of the image's pixels show the object to teach, if the user has marked it."""
 
 
 @dataclass(frozen=True, eq=False)

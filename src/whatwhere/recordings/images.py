@@ -8,17 +8,18 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Integer, UInt8
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from whatwhere.errors import WhatwhereError
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
+SIDEWAYS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
 FLOAT_SLACK = 0.01  # Interpolation and lighting leave float images slightly outside 0..1.
 
 
 def read_image(path: str | Path, *, upright: bool = True) -> UInt8[np.ndarray, "h w 3"]:
     """Read an image as RGB, turned as its EXIF tag says unless `upright` is false."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
         return _from_array(_pixels(image), channels_first=False)
@@ -26,17 +27,18 @@ def read_image(path: str | Path, *, upright: bool = True) -> UInt8[np.ndarray, "
 
 def read_integers(path: str | Path) -> Integer[np.ndarray, "h w"]:
     """Read the stored values of a one-channel image, such as depth or ids."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         values = np.array(image)
         if values.ndim != 2 or values.dtype.kind == "f":
             raise WhatwhereError(f"its mode is {image.mode}, but one channel of integers is needed")
         return values.astype(np.int32)
 
 
-def image_size(path: str | Path) -> tuple[int, int]:
-    """The stored width and height, from the file's header alone."""
-    with _opened(path) as image:
-        return image.size
+def image_size(path: str | Path, *, upright: bool = False) -> tuple[int, int]:
+    """The width and height, as stored unless `upright` is true, from the file's header alone."""
+    with opened_image(path) as image:
+        sideways = upright and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
+        return (image.height, image.width) if sideways else image.size
 
 
 def as_image(image: np.ndarray | Image.Image | torch.Tensor) -> UInt8[np.ndarray, "h w 3"]:
@@ -80,7 +82,8 @@ def write_image(path: str | Path, array: np.ndarray) -> None:
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def opened_image(path: str | Path) -> Iterator[Image.Image]:
+    """Open an image file, turning every way in which reading it can fail into one message."""
     try:
         with Image.open(path) as image:
             yield image

@@ -5,19 +5,20 @@ Paths are strings here, because pathlib would take most of the time spent openin
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float64, UInt8
+from jaxtyping import Bool, Float64, UInt8
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.clip import Clip, Frame, frame_names
 from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size, read_image
 from whatwhere.recordings.lens import LENS_KEYS, Lens, finite_number, parse_lens
+from whatwhere.recordings.masks import has_alpha, is_cut_out, read_alpha, read_mask
 
 TRANSFORMS = "transforms.json"
 FLIP_AXES = np.array([1.0, -1.0, -1.0, 1.0])  # Scales a camera-to-world matrix's columns: OpenGL to OpenCV and back.
@@ -44,8 +45,17 @@ def native_clip(path: Path, name: str = "") -> Clip:
         [entry.fields["transform_matrix"] for entry in posed], [f"{path}, frame {entry.name}" for entry in posed]
     )
     poses = dict(zip((entry.name for entry in posed), matrices * FLIP_AXES, strict=True))
+    folder = os.path.dirname(os.path.abspath(path))
+    cut_out = is_cut_out(entries[0].image)
     frames = [
-        Frame(entry.name, partial(_load, entry.image, entry.lens), entry.lens.camera, poses.get(entry.name), entry.time)
+        Frame(
+            entry.name,
+            partial(_load, entry.image, entry.lens),
+            entry.lens.camera,
+            poses.get(entry.name),
+            entry.time,
+            _mask_loader(folder, entry, cut_out=cut_out),
+        )
         for entry in entries
     ]
     return Clip(name, frames, path.parent, path)
@@ -144,3 +154,21 @@ def _checked_lens(fields: Mapping[str, Any], image: str) -> Lens:
 def _load(image: str, lens: Lens) -> UInt8[np.ndarray, "h w 3"]:
     # Intrinsics and poses describe the pixels as stored, so an EXIF turn would break them.
     return lens.rectify(read_image(image, upright=lens.camera is None), image)
+
+
+def _mask_loader(folder: str, entry: Entry, *, cut_out: bool) -> Callable[[], Bool[np.ndarray, "h w"]] | None:
+    if entry.fields.get("mask_path") is not None or (cut_out and has_alpha(entry.image)):
+        return partial(_load_mask, folder, entry)
+    return None
+
+
+def _load_mask(folder: str, entry: Entry) -> Bool[np.ndarray, "h w"]:
+    upright = entry.lens.camera is None
+    if entry.fields.get("mask_path") is None:
+        return entry.lens.rectify(read_alpha(entry.image, upright=upright), entry.image)
+    path = find_file(folder, entry.fields, "mask_path")
+    mask = read_mask(path, upright=upright)
+    width, height = image_size(entry.image, upright=upright)
+    if mask.shape != (height, width):
+        raise WhatwhereError(f"The mask {path} is {mask.shape[1]}x{mask.shape[0]}, but its image is {width}x{height}.")
+    return entry.lens.rectify(mask, path)

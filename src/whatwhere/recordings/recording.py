@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.camera import Camera
+from whatwhere.recordings.arrays import Arrays, array_clip
 from whatwhere.recordings.clip import Clip, Frame
 from whatwhere.recordings.folders import image_clip, visible_entries
 from whatwhere.recordings.images import IMAGE_SUFFIXES
@@ -30,6 +32,19 @@ class Recording:
             return cls(_folder_clips(path) if path.is_dir() else [_file_clip(path)])
         except OSError as error:
             raise WhatwhereError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+
+    @classmethod
+    def from_arrays(
+        cls,
+        images: Arrays,
+        camera: Camera | Sequence[Camera] | None = None,
+        poses: Arrays | None = None,
+        *,
+        masks: Arrays | None = None,
+        times: Arrays | None = None,
+    ) -> "Recording":
+        """One clip of arrays, PIL images or tensors. Each pose is a 4x4 `T_world_camera` in OpenCV axes."""
+        return cls([array_clip(images, camera, poses, masks, times)])
 
     @property
     def frame_count(self) -> int:

@@ -50,6 +50,10 @@ def write_clip(folder: str | Path, frames: Iterable[Frame], truths: Iterable[Tru
 
 def _write_frame(folder: Path, frame: Frame) -> dict[str, Any]:
     entry: dict[str, Any] = {"file_path": _write_png(folder, "images", frame.name, frame.load())}
+    if frame.load_mask is not None:
+        entry["mask_path"] = _write_png(
+            folder, "masks", frame.name, np.where(frame.load_mask(), 255, 0).astype(np.uint8)
+        )
     if frame.time is not None:
         entry["time"] = float(frame.time)
     if frame.T_world_camera is not None:
