@@ -1,6 +1,7 @@
 """What the renderer draws: meshes, their materials and places, and the light."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,3 +80,16 @@ class Light:
     position: tuple[float, float, float]
     ambient: float = 0.68
     diffuse: float = 0.36
+
+
+def bounds(parts: Sequence[Instance]) -> Float[np.ndarray, "2 3"]:
+    """The lowest and the highest corner of the box around placed meshes."""
+    points = np.concatenate(
+        [part.mesh.vertices @ part.T_world_mesh[:3, :3].T + part.T_world_mesh[:3, 3] for part in parts]
+    )
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def placed(parts: Sequence[Instance], T_world_object: Float[np.ndarray, "4 4"], id: int = 1) -> list[Instance]:
+    """An object's parts, moved together from its own frame and given one id."""
+    return [replace(part, T_world_mesh=T_world_object @ part.T_world_mesh, id=id) for part in parts]

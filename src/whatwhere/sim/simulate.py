@@ -1,18 +1,23 @@
 """Write a simulated world as a data set of clips."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from rich.console import Console
 from rich.progress import track
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.writer import write_clip
+from whatwhere.render.objects import built_in_object
 from whatwhere.sim.materials import built_in_finishes, tile_finishes
 from whatwhere.sim.rooms import room_clip
 from whatwhere.sim.settings import WORLDS, RoomSettings
+from whatwhere.sim.single import SingleSettings, single_clip
+from whatwhere.sim.table import PATTERNS, draw_table, orbit
 
 MOST_THREADS = 8  # Part of each frame's work holds the GIL, so more would only wait.
 
@@ -33,24 +38,59 @@ def simulate(
     """
     if world not in WORLDS:
         raise WhatwhereError(f"There is no world {world!r}. The worlds are {', '.join(WORLDS)}.")
-    if clips < 1:
-        raise WhatwhereError(f"The number of clips must be at least 1, but is {clips}.")
     if world == "dim-rooms" and textures is None:
         raise WhatwhereError("dim-rooms takes its patterns from a folder of images. Name one with --textures.")
-    out = Path(out)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise WhatwhereError(f"{out} exists and is not an empty folder. Choose another, or remove it.")
     chosen = settings or WORLDS[world]
     patterns = (
         built_in_finishes(chosen.patterns) if textures is None else tile_finishes(Path(textures), chosen.patterns)
     )
 
-    def write(index: int) -> None:
-        write_clip(out / f"clip_{index:05d}", *room_clip(chosen, seed, index, patterns))
+    def write(folder: Path, index: int) -> None:
+        write_clip(folder, *room_clip(chosen, seed, index, patterns))
 
+    _write_clips(world, Path(out), clips, write, quiet)
+
+
+def simulate_object(
+    world: Literal["single", "table"],
+    out: Path,
+    name: str,
+    *,
+    clips: int = 1,
+    seed: int = 0,
+    textures: Path | None = None,
+    quiet: bool = False,
+) -> None:
+    """Write clips to teach a built-in object from: all round it with masks, or an orbit on a table with none.
+
+    The images under `textures` become the backdrop, or cover the table and the room.
+    """
+    if world not in ("single", "table"):
+        raise WhatwhereError(f"There is no world {world!r} of one object. Those are single, table.")
+    if seed < 0:
+        raise WhatwhereError(f"The seed must not be negative, but is {seed}.")
+    parts = built_in_object(name)
+    finishes = None if textures is None else tile_finishes(Path(textures), PATTERNS)
+
+    def write(folder: Path, index: int) -> None:
+        if world == "single":
+            settings = SingleSettings(diagonals=(1.5, 2.0), backdrop="tile" if textures else "black", textures=textures)
+            write_clip(folder, *single_clip(parts, name, settings, (seed, index)))
+        else:
+            rng = np.random.default_rng((seed, index))
+            write_clip(folder, orbit(draw_table([parts], rng, finishes=finishes), rng).clips[0].frames)
+
+    _write_clips(world, Path(out), clips, write, quiet)
+
+
+def _write_clips(world: str, out: Path, clips: int, write: Callable[[Path, int], None], quiet: bool) -> None:
+    if clips < 1:
+        raise WhatwhereError(f"The number of clips must be at least 1, but is {clips}.")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise WhatwhereError(f"{out} exists and is not an empty folder. Choose another, or remove it.")
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
     try:
-        written = pool.map(write, range(clips))
+        written = pool.map(lambda index: write(out / f"clip_{index:05d}", index), range(clips))
         for _ in track(written, f"Simulating {world}", total=clips, console=Console(stderr=True), disable=quiet):
             pass
     finally:

@@ -1,0 +1,99 @@
+"""Mesh files as instances for the renderer: in metres, in the file's own frame, with their colours."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Float
+
+from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.viewpoints import unit
+from whatwhere.render.mesh_assets import Assets
+from whatwhere.render.mesh_formats import Part, read_gltf, read_obj, read_ply, read_stl
+from whatwhere.render.scene import Instance, Material, Mesh, bounds
+
+Units = Literal["m", "cm", "mm", "in"]
+
+_READERS = {".obj": read_obj, ".ply": read_ply, ".stl": read_stl, ".glb": read_gltf, ".gltf": read_gltf}
+MESH_SUFFIXES = tuple(_READERS)
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+PLAUSIBLE_METRES = (0.005, 2.0)  # The longest side of an object whose units need not be given.
+UNPAINTED = Material((0.7, 0.7, 0.7))
+
+
+def load_mesh(path: str | Path, *, units: Units | None = None) -> tuple[Instance, ...]:
+    """One instance for each material and node, all at the identity pose. Axes and origin stay as in the file.
+
+    Without `units` the numbers are taken for metres, unless that gives an implausible size.
+    """
+    path = Path(path)
+    if units is not None and units not in METRES:
+        raise WhatwhereError(f"There are no units {units!r}. The units are {', '.join(METRES)}.")
+    if path.suffix.lower() not in MESH_SUFFIXES:
+        raise WhatwhereError(f"{path} is not a mesh file ({' '.join(MESH_SUFFIXES)}).")
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise WhatwhereError(f"Cannot read the mesh {path}: {error.strerror}.") from error
+    try:
+        if not data.strip():
+            raise WhatwhereError("the file is empty")
+        with np.errstate(all="ignore"):
+            parts = _READERS[path.suffix.lower()](data, Assets(path.parent))
+            instances = tuple(filter(None, (_instance(part, METRES[units or "m"]) for part in parts)))
+        if not instances:
+            raise WhatwhereError("it has no triangles. It may be a point cloud, or damaged or cut short")
+    except WhatwhereError as error:
+        raise WhatwhereError(f"Cannot read the mesh {path}: {str(error).rstrip('.')}.") from error
+    except Exception as error:  # trimesh's parsers raise every kind.
+        kind = path.suffix[1:].upper()
+        raise WhatwhereError(f"Cannot read the mesh {path}: it is damaged, cut short or not {kind}.") from error
+    if units is None:
+        _check_size(path, instances)
+    return instances
+
+
+def _check_size(path: Path, instances: Sequence[Instance]) -> None:
+    size = np.ptp(bounds(instances), axis=0)
+    if not PLAUSIBLE_METRES[0] <= size.max() <= PLAUSIBLE_METRES[1]:
+        raise WhatwhereError(
+            f"{path} measures {' x '.join(f'{side:.4g}' for side in size)}, which is implausible in metres. "
+            f"Give its units with --units ({', '.join(METRES)})."
+        )
+
+
+def _instance(part: Part, metres: float) -> Instance | None:
+    """The part's sound triangles and the vertices that they use, or None if there are none."""
+    linear = part.T_file_part[:3, :3]
+    vertices = (part.vertices @ linear.T + part.T_file_part[:3, 3]) * metres
+    corners = vertices[part.faces]
+    areas = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    sound = np.isfinite(areas).all(axis=1) & areas.any(axis=1)
+    if not sound.any():
+        return None
+    # A mirroring node turns the winding inside out.
+    faces = part.faces[sound, :: -1 if np.linalg.det(linear) < 0 else 1]
+    material = part.material or (UNPAINTED if part.colours is None and part.face_colours is None else Material())
+    if material.texture is not None and part.uv is None:
+        raise WhatwhereError("a surface has a texture but no texture coordinates")
+
+    if part.colours is None and part.face_colours is not None:
+        used, faces = faces.ravel(), np.arange(faces.size).reshape(-1, 3)
+        colours = part.face_colours[sound].repeat(3, axis=0)
+    else:
+        used, inverse = np.unique(faces, return_inverse=True)
+        faces, colours = inverse.reshape(-1, 3), None if part.colours is None else part.colours[used]
+    uv = None if part.uv is None else np.nan_to_num(part.uv[used], posinf=0, neginf=0)
+    normals = None
+    if part.normals is not None and len(part.normals) == len(vertices):
+        normals = _mended(part.normals[used] @ np.linalg.pinv(linear), faces, areas[sound])
+    return Instance(Mesh(vertices[used], faces, uv, colours, normals), material=material)
+
+
+def _mended(normals: Float[np.ndarray, "n 3"], faces: np.ndarray, areas: np.ndarray) -> Float[np.ndarray, "n 3"]:
+    """Unit normals. One that is NaN or zero becomes the mean of the faces around it."""
+    around = np.zeros(normals.shape)
+    np.add.at(around, faces, areas[:, None])
+    sound = np.isfinite(normals).all(axis=1) & normals.any(axis=1)
+    return unit(np.where(sound[:, None], normals, around))
