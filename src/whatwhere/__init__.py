@@ -10,14 +10,37 @@ if TYPE_CHECKING:
     from whatwhere.discovery.segmenter import Segmenter
     from whatwhere.discovery.train import train
     from whatwhere.geometry.camera import Camera
+    from whatwhere.recognition.agent import Agent
+    from whatwhere.recognition.belief import Belief
+    from whatwhere.recognition.library import Library
+    from whatwhere.recognition.limits import Limits
+    from whatwhere.recordings.observation import Observation
     from whatwhere.recordings.recording import Recording
 
-__all__ = ["Camera", "Predictor", "Recording", "Segmenter", "WhatwhereError", "__version__", "train"]
+__all__ = [
+    "Agent",
+    "Belief",
+    "Camera",
+    "Library",
+    "Limits",
+    "Observation",
+    "Predictor",
+    "Recording",
+    "Segmenter",
+    "WhatwhereError",
+    "__version__",
+    "train",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, because they need torch and `whatwhere --help` should not wait for it.
 _MODULES = {
+    "Agent": "recognition.agent",
+    "Belief": "recognition.belief",
     "Camera": "geometry.camera",
+    "Library": "recognition.library",
+    "Limits": "recognition.limits",
+    "Observation": "recordings.observation",
     "Predictor": "discovery.predictor",
     "Recording": "recordings.recording",
     "Segmenter": "discovery.segmenter",
