@@ -96,6 +96,10 @@ def read_ply(data: bytes, assets: Assets) -> list[Part]:
         counts = [len(column) for column in columns.values()] if isinstance(columns, dict) else [len(columns)]
         if min(counts, default=0) < element["length"]:
             raise WhatwhereError(f"it is cut short, at {min(counts, default=0)} of {element['length']} {name} rows")
+    if isinstance(columns := elements.get("face", {}).get("data"), dict):
+        polygons = columns.get("vertex_indices", columns.get("vertex_index"))
+        if polygons is not None and len(polygons[-1]) < 3:
+            raise WhatwhereError("it is cut short in its last face")
     parts = [_part(mesh) for mesh in _meshes(parsed)]
     if not parts or not textures:
         return parts

@@ -33,7 +33,7 @@ def _print(name: str, colours: Sequence[Colour], metres: float) -> Material:
 
 
 def _piece(name: str, size: Point, material: Material, centre: Point = (0.0, 0.0, 0.0)) -> Instance:
-    """A shape stretched to `size`. Its texture is projected along each face's nearest axis, and never repeats a side."""
+    """A shape stretched to `size`. Each face takes the texture along its nearest axis, and no two sides match."""
     mesh = shape(name)
     assert mesh.normals is not None
     stretch = size / np.ptp(mesh.vertices, axis=0)
