@@ -49,6 +49,12 @@ def visual_hull(shots: Sequence[Shot], ball: Ball) -> tuple[Volume, list[Shot]]:
     return _nonempty(fine.holding(values).smoothed(0.6)).without_crumbs(CRUMB), list(shots)
 
 
+def lenient_hull(space: Volume, shots: Sequence[Shot], overruled: int) -> Volume:
+    """The part of `space` that lies within all the masks but so many."""
+    least, _ = _least(space, shots, [_distances(shot.silhouette) for shot in shots], overruled + 1, floor=-2.0)
+    return space.holding(least[overruled])
+
+
 def overlaps(surface: Surface, shots: Sequence[Shot]) -> np.ndarray:
     """The intersection over union of the surface's silhouette with each mask."""
     pairs = ((surface.depth(shot) > 0, shot.silhouette) for shot in shots)
@@ -101,7 +107,7 @@ def _nonempty(volume: Volume) -> Volume:
 def _distances(mask: Bool[np.ndarray, "h w"]) -> tuple[Float32[np.ndarray, "h w"], bool]:
     """Pixels from the outline, positive inside, and whether the mask may go on beyond the image."""
     inside, outside = (cv2.distanceTransform(m.astype(np.uint8), cv2.DIST_L2, 5) for m in (mask, ~mask))
-    signed = np.where(mask, np.minimum(inside, sum(mask.shape)) - 0.5, 0.5 - outside).astype(np.float32)
+    signed = np.where(mask, inside - 0.5, 0.5 - outside).clip(-sum(mask.shape), sum(mask.shape)).astype(np.float32)
     return signed, bool(mask[[0, -1]].any() or mask[:, [0, -1]].any())
 
 
@@ -110,7 +116,8 @@ def _least(
 ) -> tuple[Float32[np.ndarray, "ranks x y z"], np.ndarray]:
     """Each cell's least distances into the masks' cones, in order, and the view that gives the very least."""
     shape = grid.values.shape
-    least, culprits = np.full((*shape, ranks), FAR, np.float32), np.full(shape, -1, np.int16)
+    least, culprits = np.empty((*shape, ranks), np.float32), np.full(shape, -1, np.int16)
+    least[:] = np.where(grid.values < BAND, grid.values, FAR)[..., None]
     absent = np.zeros(shape, np.int16)
     for n, (shot, (distances, cut_off)) in enumerate(zip(shots, outlines, strict=True)):
         focal = np.sqrt(shot.camera.fx * shot.camera.fy)

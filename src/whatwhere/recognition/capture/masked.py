@@ -5,21 +5,28 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from whatwhere.recognition.capture.frames import by_pose
 from whatwhere.recognition.capture.shots import Ball, Shot, meeting_point
 from whatwhere.recordings.clip import Frame
 
 SIDE = 256
 MARGIN = 0.12  # Share of the mask's longer side that is kept around it.
 LEAST_PIXELS = 16
+DRAWS = 4  # More frames are drawn while most masks are empty.
 
 
-def masked_shots(frames: Sequence[Frame]) -> list[Shot]:
-    """The frames whose masks are not empty, each cut to its mask."""
-    shots = []
-    for frame in frames:
-        shot = Shot.load(frame, masked=True)
-        if shot.silhouette.sum() >= LEAST_PIXELS and not shot.silhouette.all():
-            shots.append(cut_to_mask(shot))
+def masked_shots(frames: Sequence[Frame], count: int) -> list[Shot]:
+    """About `count` well spread frames whose masks are not empty, each cut to its mask."""
+    shots: list[Shot] = []
+    for _ in range(DRAWS):
+        if not frames or len(shots) > count / 2:
+            break
+        drawn = by_pose(frames, count)
+        for frame in drawn:
+            shot = Shot.load(frame, masked=True)
+            if shot.silhouette.sum() >= LEAST_PIXELS and not shot.silhouette.all():
+                shots.append(cut_to_mask(shot))
+        frames = [frame for frame in frames if frame not in drawn]
     return [shot for shot in shots if shot.silhouette.any() and min(shot.silhouette.shape) > 1]
 
 

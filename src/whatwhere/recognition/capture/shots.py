@@ -14,6 +14,7 @@ from whatwhere.geometry.viewpoints import unit
 from whatwhere.recordings.clip import Frame
 
 SMALLEST_SIDE = 8
+NEIGHBOUR_ANGLES = (0.04, 0.9)  # Radians. Nearer views show no parallax, and farther ones little in common.
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,3 +154,23 @@ def spread_out(features: Float[np.ndarray, "n d"], count: int) -> Int[np.ndarray
         gaps[chosen[-1]] = -1
         chosen.append(int(gaps.argmax()))
     return np.sort(chosen)
+
+
+def neighbours(
+    sights: Sequence[Sight], point: Float[np.ndarray, "3"], index: int, angles: Sequence[float]
+) -> list[tuple[int, int]]:
+    """On either side of one view, those nearest to each angle away as seen from the point: (index, -1 or 1)."""
+    directions = bearings(sights, point)
+    apart = np.arccos(np.clip(directions @ directions[index], -1, 1))
+    ranges = np.log([np.linalg.norm(sight.position - point) for sight in sights])
+    aside = directions - np.outer(directions @ directions[index], directions[index])
+    free = (apart > NEIGHBOUR_ANGLES[0]) & (apart < NEIGHBOUR_ANGLES[1])
+    found: list[tuple[int, int]] = []
+    for angle in angles:
+        misfit = np.abs(np.log(np.maximum(apart, 1e-9) / angle)) + np.abs(ranges - ranges[index])
+        for side in (1, -1):
+            allowed = free & (side * aside @ aside[found[0][0]] > 0) if found else free
+            if allowed.any():
+                found.append((int(np.where(allowed, misfit, np.inf).argmin()), side))
+                free[found[-1][0]] = False
+    return found
