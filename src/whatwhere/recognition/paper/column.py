@@ -23,6 +23,7 @@ from whatwhere.training.model_folder import CONFIG, load_weights, read_config, s
 RECIPE = "paper"
 PUBLISHED = PaperRecipe()
 SAVING_SECONDS = 0.2
+OBJECT_SHARE = 0.65  # Of the time for views. Scans take longer to render than simple shapes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +54,13 @@ def teach(
     steps: int | None = None,
 ) -> None:
     """Make the views, train, and write the column, all within `seconds`. With `steps`, stop after that many."""
-    started = monotonic()
-    examples = make_examples(lesson, recipe.views, seconds * recipe.rendering_share, np.random.default_rng(seed))
+    started, device = monotonic(), best_device()
+    share = recipe.cpu_rendering_share if device.type == "cpu" else recipe.gpu_rendering_share
+    examples = make_examples(lesson, recipe.views, seconds * share, np.random.default_rng(seed))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = ColumnNetwork()
-    learner = ColumnLearner(network, examples, recipe, seed=seed, device=best_device())
+    learner = ColumnLearner(network, examples, recipe, seed=seed, device=device)
     with TemporaryDirectory(prefix="whatwhere-") as checkpoints:
         left = seconds - (monotonic() - started) - SAVING_SECONDS
         history = fit(learner, folder=Path(checkpoints), seconds=left, steps=steps, quiet=quiet)
@@ -77,9 +79,9 @@ def teach(
 
 
 def make_examples(lesson: Lesson, most: int, seconds: float, rng: np.random.Generator) -> Examples:
-    """Views of the object for half the time, and of other things for the rest, up to `most` of each."""
+    """Views of the object, and then of other things, up to `most` of each."""
     started, orbit = monotonic(), Orbit.of(lesson)
-    views = affordable(object_views(lesson, orbit, rng), most, started + seconds / 2)
+    views = affordable(object_views(lesson, orbit, rng), most, started + seconds * OBJECT_SHARE)
     pictures, poses = (np.stack(column) for column in zip(*views, strict=True))
     negatives = affordable(negative_views(pictures, lesson.parts, rng), most, started + seconds)
     return Examples(pictures, poses, orbit, np.stack(negatives))

@@ -92,7 +92,7 @@ class _Painter:
         """Patches of the object's own surface, which is less regular than any pattern."""
         canvas = np.tile(as_bytes(self.colour(own=1)), (SIZE, SIZE, 1))
         for _ in range(COLLAGE_PATCHES):
-            patch = np.rot90(self._close_ups[self._rng.integers(len(self._close_ups))], self._rng.integers(4))
+            patch = np.rot90(self._close_ups[self._rng.integers(len(self._close_ups))], int(self._rng.integers(4)))
             patch = np.roll(patch, tuple(self._rng.integers(SIZE, size=2)), axis=(0, 1))
             inside = cv2.erode(patch.any(axis=-1).astype(np.uint8), np.ones((3, 3), np.uint8))
             canvas = np.where(inside[..., None], patch, canvas)

@@ -12,11 +12,13 @@ class PaperRecipe:
 
     views: int = 14_000
     """The most views of the object, and of things that are not it."""
-    rendering_share: float = 0.15
+    cpu_rendering_share: float = 0.15
     """Of the time budget, the most that making those views may take."""
+    gpu_rendering_share: float = 0.3
+    """Larger, because a GPU learns few views by heart."""
     cpu_batch: int = 8
     """Pairs of views in a step."""
-    gpu_batch: int = 128
+    gpu_batch: int = 64
     learning_rate: float = 5e-4
     decay_share: float = 0.3
     """The rate falls to zero over this last share of training."""
