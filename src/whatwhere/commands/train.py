@@ -32,7 +32,7 @@ class Train:
     batch: int | None = None
     """Triplets of frames in a step of the paper recipe."""
     steps: int | None = None
-    """Stop after this many steps, which makes a run reproducible."""
+    """Stop after this many steps, which makes a run on a CPU reproducible."""
     overwrite: bool = False
     """Replace a model or another unfinished run in the folder."""
 
@@ -59,6 +59,9 @@ class Train:
         )
         report = self.out / "report.html"
         write_training_report(report, result, source=str(self.recording))
+        for last in result.history[-1:]:
+            searched = f" and searched {last['frames searched']:.0f} frames" if "frames searched" in last else ""
+            say(f"Took {last['step']:.0f} steps{searched} on {result.segmenter.device.type}.")
         for label, value in health_rows(result.health):
             say(f"{label}: {value}")
         for notice in result.health.notices:

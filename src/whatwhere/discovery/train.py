@@ -3,7 +3,8 @@
 import math
 import sys
 import time
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +24,14 @@ from whatwhere.discovery.survey import Survey, survey
 from whatwhere.discovery.views import Views
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.recording import Recording
-from whatwhere.training.devices import best_device, seed_everything
+from whatwhere.training.devices import best_device, seed_everything, spare_cores
 from whatwhere.training.loop import Learner, fit
 from whatwhere.training.model_folder import save_model
 
 CLOSING_SECONDS = 12.0  # Kept back for the last step, saving, the health check and the caller's report.
 CLOSING_SHARE = 0.4  # But no more than this share of a short budget.
 HEALTH_SHARE = 0.2  # Of the closing time.
+REMEMBERED_FOR_GPU = 32768  # Frames, up to 1.6 GB: decoding them again would keep the GPU waiting.
 PROOFREADING_SHARE = 0.005  # Of the budget, to find unreadable frames before training does.
 
 
@@ -62,8 +64,8 @@ def train(
 
     Nothing is written until the input has passed its checks. An interrupted run resumes when it is called again with
     the same recording, recipe and seed. With `overwrite`, a model in `out` stays until the new one is saved.
-    `steps` ends training after so many steps, which makes it reproducible. `started` is the `time.monotonic()` from
-    which the minutes count, if that was before this call.
+    `steps` ends training after so many steps, which makes it reproducible on a CPU. `started` is the
+    `time.monotonic()` from which the minutes count, if that was before this call.
     """
     started = time.monotonic() if started is None else started
     out = Path(out)
@@ -76,14 +78,16 @@ def train(
     resuming = can_resume(out, run, overwrite=overwrite)
 
     budget = 60 * minutes
-    closing = min(CLOSING_SECONDS, CLOSING_SHARE * budget)
+    kept_back = min(CLOSING_SECONDS, CLOSING_SHARE * budget)
     found = survey(recording, recipe.pixels)
+    device = best_device()
+    if device.type != "cpu":
+        found = replace(found, views=replace(found.views, remembered=REMEMBERED_FOR_GPU))
     _proofread(found.views, seconds=PROOFREADING_SHARE * budget)
     seed_everything(seed)
-    device = best_device()
     config = ModelConfig(recipe, found.views.camera, found.scale, found.views.stride)
     network = build_network(config).to(device)
-    if (spent := time.monotonic() - started) >= budget - closing:
+    if (spent := time.monotonic() - started) >= budget - kept_back:
         raise WhatwhereError(
             f"{minutes:g} minutes leave no time to train: reading the recording took {spent:.0f} s. Give more minutes."
         )
@@ -93,14 +97,14 @@ def train(
     elif not quiet:
         print(f"Resuming the unfinished run in {out}.", file=sys.stderr)
     checkpoint = out / CHECKPOINT_FOLDER
-    learner = _learner(network, found, recipe, folder=checkpoint, seed=seed, device=device)
-    seconds = budget - closing - (time.monotonic() - started)
-    history = fit(learner, folder=checkpoint, seconds=seconds, steps=steps, quiet=quiet)
+    with _learner(network, found, recipe, folder=checkpoint, seed=seed, device=device) as learner:
+        seconds = budget - kept_back - (time.monotonic() - started)
+        history = fit(learner, folder=checkpoint, seconds=seconds, steps=steps, quiet=quiet)
     save_model(out, config.to_json(), network)
     end_run(out)
 
     segmenter = Segmenter.load(out)
-    trials = run_trials(segmenter, found.views, seconds=HEALTH_SHARE * closing, seed=seed)
+    trials = run_trials(segmenter, found.views, seconds=HEALTH_SHARE * kept_back, seed=seed)
     return TrainingResult(out, segmenter, history, check_health(trials, history), trials)
 
 
@@ -125,9 +129,12 @@ def _proofread(views: Views, *, seconds: float) -> None:
 
 def _learner(
     network: Network, found: Survey, recipe: Recipe, *, folder: Path, seed: int, device: torch.device
-) -> Learner:
+) -> AbstractContextManager[Learner]:
     if isinstance(network, FastNetwork) and isinstance(recipe, FastRecipe):
-        return FastLearner(network, found, recipe, folder=folder, seed=seed, device=device)
+        searchers = 0 if device.type == "cpu" else spare_cores()
+        return closing(
+            FastLearner(network, found, recipe, folder=folder, seed=seed, device=device, searchers=searchers)
+        )
     assert isinstance(network, PaperNetwork)
     assert isinstance(recipe, PaperRecipe)
-    return PaperLearner(network, found.views, recipe, folder=folder, seed=seed, device=device)
+    return nullcontext(PaperLearner(network, found.views, recipe, folder=folder, seed=seed, device=device))

@@ -54,6 +54,7 @@ class Views:
     recording: Recording
     camera: Camera
     stride: int = 1
+    remembered: int = REMEMBERED
 
     @property
     def clip_count(self) -> int:
@@ -65,7 +66,7 @@ class Views:
     @cached_property
     def image(self) -> Callable[[int, int], UInt8[np.ndarray, "h w 3"]]:
         """A clip's frame. The latest are kept, since decoding large frames can cost more than searching them."""
-        return lru_cache(REMEMBERED)(self._load)
+        return lru_cache(self.remembered)(self._load)
 
     def _load(self, clip: int, index: int) -> UInt8[np.ndarray, "h w 3"]:
         frame = self.recording.clips[clip].frames[index]

@@ -1,5 +1,6 @@
 """Where, in what precision and from which seed training runs."""
 
+import os
 import random
 from contextlib import AbstractContextManager, nullcontext
 
@@ -7,11 +8,18 @@ import numpy as np
 import torch
 
 CPU_BF16_FEATURES = ("avx512_bf16", "amx_bf16", "bf16")  # The last is Arm's.
+MOST_SPARE_CORES = 32  # One process could not hand out work to more.
 
 
 def best_device() -> torch.device:
     """CUDA where it is available, else the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def spare_cores() -> int:
+    """How many processes can work beside the one that feeds a GPU."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(max(cores - 1, 1), MOST_SPARE_CORES)
 
 
 def mixed_precision(device: torch.device | str) -> AbstractContextManager[object]:

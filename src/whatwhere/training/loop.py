@@ -38,7 +38,10 @@ class Learner(Protocol):
         """The rate of every parameter group."""
 
     def losses(self, progress: float) -> dict[str, Tensor]:
-        """One batch's weighted scalar terms. Keys may vary between steps; none means nothing to learn from yet."""
+        """One batch's weighted scalar terms. Keys may vary between steps; none means nothing to learn from yet.
+
+        A term may come detached if its gradients are already in place, as `ReplayedLosses` leaves them.
+        """
 
     def clip_gradients(self) -> None:
         """Limit the gradients before the optimiser uses them."""
@@ -134,16 +137,19 @@ class _Run:
         if not (terms := self.learner.losses(progress)):
             return
         stacked = torch.stack([term.float().reshape(()) for term in terms.values()])
-        values = dict(zip(terms, stacked.tolist(), strict=True))
+        if stacked.requires_grad:
+            stacked.sum().backward()
+        gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True).to(stacked)
+        *numbers, size = torch.cat([stacked.detach(), norm[None]]).tolist()  # The step's one wait for a GPU.
+        values = dict(zip(terms, numbers, strict=True))
         if broken := [name for name, value in values.items() if not math.isfinite(value)]:
             self._skip(f"the loss ({', '.join(broken)})")
             return
-        if stacked.requires_grad:
-            stacked.sum().backward()
-            gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
-            if not nn.utils.get_total_norm(gradients, foreach=True).isfinite():
-                self._skip("the gradient")
-                return
+        if not math.isfinite(size):
+            self._skip("the gradient")
+            return
+        if gradients:
             self.learner.clip_gradients()
             optimizer.step()
         self.failures = 0

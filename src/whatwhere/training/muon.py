@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from whatwhere.training.devices import mixed_precision
+from whatwhere.training.graphs import Replayed
 
 MOMENTUM = 0.9
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # The quintic that drives singular values towards 1 fastest.
@@ -24,23 +25,34 @@ class Muon(torch.optim.AdamW):
         rest = [p for p in parameters if not any(p is other for other in wide)]
         groups = [{"params": rest, "weight_decay": 0.0}, {"params": wide, "weight_decay": weight_decay}]
         super().__init__(groups, lr=lr, betas=(MOMENTUM, 0.99), fused=True)
+        self._updates = Replayed(_updates)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         """Uses up the wide weights' gradients, so that Adam then sees only the others'."""
         group = self.param_groups[1]
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            direction = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
-            matrix = orthogonalise(direction.flatten(1))
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.add_(matrix.reshape(weight.shape), alpha=-group["lr"] * ADAM_SIZE * max(matrix.shape) ** 0.5)
-            weight.grad = None
+        if weights := [weight for weight in group["params"] if weight.grad is not None]:
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+            directions, momenta = [each.grad for each in weights], [self.state[each]["momentum"] for each in weights]
+            torch._foreach_lerp_(momenta, directions, 1 - MOMENTUM)
+            torch._foreach_lerp_(directions, momenta, MOMENTUM)
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(weights, self._updates(*directions), alpha=-group["lr"])
+            for weight in weights:
+                weight.grad = None
         super().step(closure)
+
+
+def _updates(*directions: Tensor) -> list[Tensor]:
+    """Each direction orthogonalised, at the size of Adam's updates and in its own layout."""
+    updates = []
+    for direction in directions:
+        matrix = orthogonalise(direction.flatten(1))
+        update = torch.empty_like(direction).copy_(matrix.reshape(direction.shape))
+        updates.append(update.mul_(ADAM_SIZE * max(matrix.shape) ** 0.5))
+    return updates
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:

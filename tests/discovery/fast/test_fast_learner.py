@@ -1,3 +1,5 @@
+from contextlib import closing
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -31,12 +33,25 @@ def test_it_learns_the_objects_and_depth_of_a_few_clips(tmp_path):
     assert np.median([np.abs(f.depth / t[3].depth - 1) for f, t in zip(found, truths, strict=True)]) < 0.2
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="only a CPU is reproducible")
 def test_the_same_seed_and_steps_give_the_same_weights(tmp_path):
     recording, _ = rooms(RoomSettings(width=64, height=48), 2)
     recipe = replace(SMALL, searches_per_step=3.0, most_passes=3.0, predict_every=2)
     for name in "ab":
         train(recording, tmp_path / name, recipe=recipe, steps=5, quiet=True)
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
+
+
+def test_searching_processes_make_the_lessons_that_threads_do(tmp_path):
+    config, network = load_model(SHIPPED_MODEL)
+    found = survey(rooms(RoomSettings(width=64, height=48), 1)[0], config.recipe.pixels)
+    shelves = []
+    for searchers in (0, 1):
+        where = {"folder": tmp_path / str(searchers), "seed": 0, "device": torch.device("cpu"), "searchers": searchers}
+        with closing(FastLearner(deepcopy(network), found, config.recipe, **where)) as learner:
+            learner.losses(0.5)
+            shelves.append(list(learner.shelf.draw(12, np.random.default_rng(0))[0]))
+    torch.testing.assert_close(*shelves, equal_nan=True)
 
 
 def test_each_term_reaches_the_weights_that_it_should(tmp_path):

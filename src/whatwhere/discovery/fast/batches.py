@@ -1,20 +1,19 @@
-"""Lessons, varied at random and stacked into the targets of one training step."""
+"""Lessons, varied at random and turned into the targets of one training step, on the device that holds them."""
 
+import math
 from dataclasses import dataclass
 
-import cv2
-import numpy as np
 import torch
-from jaxtyping import Float, UInt8
-from numba import njit
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
-from whatwhere.discovery.fast.lessons import Lesson
+from whatwhere.discovery.fast.lessons import Stack
 from whatwhere.discovery.fast.recipe import FastRecipe
-from whatwhere.discovery.fast.variations import mirrored, pasted, turned
+from whatwhere.discovery.fast.variations import LAST_NUMBER, mirrored, pasted, turned
 from whatwhere.geometry.camera import Camera
 
 USUAL_AREA = 300.0  # Pixels. Smaller objects weigh more a pixel, and larger ones less.
+PAIRS_PER_LESSON = 2  # Always this many, as every new batch size costs the convolutions a fresh plan.
 
 
 @dataclass(frozen=True)
@@ -29,73 +28,68 @@ class Batch:
     depth_weight: Float[Tensor, "b h w"]
     pairs: UInt8[Tensor, "n 2 side side 4"]
     turns: Float[Tensor, " n"]
+    distinct: Bool[Tensor, " n"]
+    """False where a pair only repeats an earlier one, to fill the batch."""
 
 
-def make_batch(
-    lessons: list[Lesson],
-    camera: Camera,
-    recipe: FastRecipe,
-    scarcity: float,
-    rng: np.random.Generator,
-    device: torch.device,
-) -> Batch:
-    """`scarcity` runs from 0, for a recording with frames enough, to 1."""
-    lessons = [
-        turned(lesson, camera, recipe.most_turn * rng.uniform(-1, 1, 3), recipe.most_zoom * rng.uniform(-0.5, 1))
-        if rng.random() < scarcity
-        else lesson
-        for lesson in lessons
-    ]
-    lessons = [mirrored(lesson) if rng.random() < 0.5 else lesson for lesson in lessons]
-    donors = lessons[1:] + lessons[:1]
-    lessons = [
-        pasted(lesson, donor, rng) if rng.random() < recipe.paste_chance else lesson
-        for lesson, donor in zip(lessons, donors, strict=True)
-    ]
-    gains = np.exp(
-        recipe.colour_jitter
-        * (1 + scarcity)
-        * (rng.normal(size=(len(lessons), 1)) + rng.normal(size=(len(lessons), 3)) / 3)
-    )
-    images = np.stack([cv2.transform(lesson.image, np.diag(gain)) for lesson, gain in zip(lessons, gains, strict=True)])
-    targets = np.empty((7, *images.shape[:3]), np.float32)
-    for n, lesson in enumerate(lessons):
-        _fill_targets(lesson.masks, lesson.mask_weight, lesson.depth_weight, targets[:, n])
-    log_depth = np.stack([lesson.log_depth for lesson in lessons])
-    on_object, mask_weight, vote_weight, depth_weight, *_ = stacked = torch.from_numpy(targets).to(device)
+def vary(lessons: Stack, camera: Camera, recipe: FastRecipe, scarcity: float) -> Stack:
+    """Turn, mirror and paste, each in its share of the lessons and in place, and then recolour them all.
+
+    `scarcity` runs from 0, for a recording with frames enough, to 1.
+    """
+    count, device = len(lessons.image), lessons.image.device
+
+    def some(share: float) -> Tensor:
+        return torch.rand(count, device=device).argsort()[: round(share * count)]
+
+    def uniform(low: float, high: float, *shape: int) -> Tensor:
+        return torch.empty(shape, device=device).uniform_(low, high)
+
+    if n := len(rows := some(scarcity)):
+        turns, zooms = recipe.most_turn * uniform(-1, 1, n, 3), recipe.most_zoom * uniform(-0.5, 1, n)
+        lessons.put(rows, turned(lessons.take(rows), camera, turns, zooms))
+    if len(rows := some(0.5)):
+        lessons.put(rows, mirrored(lessons.take(rows)))
+    if n := len(rows := some(recipe.paste_chance)):
+        donors = lessons.take((rows + 1) % count)
+        lessons.put(rows, pasted(lessons.take(rows), donors, uniform(0, 1, n), uniform(-1, 1, n)))
+    jitter = torch.randn(count, 1, device=device) + torch.randn(count, 3, device=device) / 3
+    gains = (recipe.colour_jitter * (1 + scarcity) * jitter).exp().repeat(1, camera.width)[:, None]
+    lessons.image.copy_(lessons.image.flatten(2).float().mul_(gains).add_(0.5).clamp_(max=255).view_as(lessons.image))
+    return lessons
+
+
+def make_batch(lessons: Stack, camera: Camera) -> Batch:
+    """What the networks should answer, and how much each pixel counts."""
+    numbers, mask_weight = lessons.masks.long(), lessons.mask_weight / 255
+    x, y = (part.contiguous() for part in camera.pixels(mask_weight).unbind(-1))
+
+    def of_each_pixel(values: Float[Tensor, "b numbers"]) -> Float[Tensor, "b h w"]:
+        return values.gather(1, numbers.flatten(1)).view_as(numbers)
+
+    def sums(values: Float[Tensor, "h w"]) -> Float[Tensor, "b numbers"]:
+        zeros = values.new_zeros(len(numbers), LAST_NUMBER + 1)
+        return zeros.scatter_add_(1, numbers.flatten(1), values.flatten().expand(len(numbers), -1))
+
+    areas = sums(torch.ones_like(x)).clamp(min=1)
+    offsets = [of_each_pixel(sums(along) / areas).sub_(along) for along in (x, y)]
+    emphasis = (USUAL_AREA / areas).sqrt().clamp(max=2.0)
+    emphasis[:, 0].zero_()
+    emphasis = of_each_pixel(emphasis)
+
+    turns = lessons.turns.flatten()
+    padding, slots = turns.isnan(), torch.arange(PAIRS_PER_LESSON * len(numbers), device=turns.device)
+    pair_count = (~padding).sum()
+    chosen = padding.int().argsort(stable=True)[slots % pair_count.clamp(min=1)]
     return Batch(
-        images=torch.from_numpy(images).to(device).permute(0, 3, 1, 2) / 255,
-        on_object=on_object,
-        mask_weight=mask_weight,
-        votes=stacked[4:7].transpose(0, 1),
-        vote_weight=vote_weight,
-        log_depth=torch.from_numpy(log_depth).to(device).float(),
-        depth_weight=depth_weight,
-        pairs=torch.from_numpy(np.concatenate([lesson.pairs for lesson in lessons])).to(device),
-        turns=torch.from_numpy(np.concatenate([lesson.turns for lesson in lessons])).to(device),
+        images=lessons.image.permute(0, 3, 1, 2) / 255,
+        on_object=lessons.masks.clamp(max=1).float(),
+        mask_weight=mask_weight * emphasis.clamp(min=1.0),
+        votes=torch.stack([*offsets, of_each_pixel((areas / math.pi).log() / 2)], dim=1),
+        vote_weight=mask_weight * emphasis,
+        log_depth=lessons.log_depth.float(),
+        depth_weight=lessons.depth_weight / 255 * (1 + 2 * emphasis),
+        pairs=lessons.pairs.flatten(0, 1).index_select(0, chosen),
+        turns=turns[chosen],
+        distinct=slots < pair_count,
     )
-
-
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _fill_targets(masks: np.ndarray, mask_weight: np.ndarray, depth_weight: np.ndarray, out: np.ndarray) -> None:
-    height, width = masks.shape
-    areas, xs, ys = np.full(256, 1e-6), np.zeros(256), np.zeros(256)
-    for row in range(height):
-        for column in range(width):
-            number = masks[row, column]
-            areas[number] += 1
-            xs[number] += column
-            ys[number] += row
-    radii, emphasis = np.sqrt(areas / np.pi), np.minimum(np.sqrt(USUAL_AREA / areas), 2.0)
-    xs, ys, log_radii = xs / areas, ys / areas, np.log(radii)
-    for row in range(height):
-        for column in range(width):
-            number, weight = masks[row, column], mask_weight[row, column] / 255
-            on_object = number > 0
-            out[0, row, column] = on_object
-            out[1, row, column] = weight * (max(emphasis[number], 1.0) if on_object else 1.0)
-            out[2, row, column] = weight * emphasis[number] * on_object
-            out[3, row, column] = depth_weight[row, column] / 255 * (1 + 2 * emphasis[number] * on_object)
-            out[4, row, column] = xs[number] - column
-            out[5, row, column] = ys[number] - row
-            out[6, row, column] = log_radii[number]

@@ -1,13 +1,15 @@
 """The fast recipe's training step: search a few more frames, then learn from recent lessons."""
 
+from collections import deque
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from whatwhere.discovery.fast.batches import make_batch
-from whatwhere.discovery.fast.lessons import LessonShelf
+from whatwhere.discovery.fast.batches import make_batch, vary
+from whatwhere.discovery.fast.lessons import Lesson, LessonShelf, ResidentShelf, Stack
 from whatwhere.discovery.fast.losses import map_losses, pair_losses
 from whatwhere.discovery.fast.network import FastNetwork
 from whatwhere.discovery.fast.recipe import FastRecipe
@@ -16,9 +18,11 @@ from whatwhere.discovery.losses import prediction_losses
 from whatwhere.discovery.survey import Survey
 from whatwhere.discovery.triplets import sample_triplets
 from whatwhere.training.devices import mixed_precision
+from whatwhere.training.graphs import ReplayedLosses
 from whatwhere.training.muon import Muon
 
 SEARCHED_TOGETHER = 24  # Frames; enough to keep every thread busy.
+QUEUED = 3  # Frames for each searching process, so that none idles through a slow step.
 FIRST_LESSONS = 400  # No lesson is forgotten before there are this many, or one for every frame.
 LARGEST_GRADIENT = 2.0
 # The paper's other terms keep slots from collapsing, and this recipe has no slots.
@@ -26,32 +30,44 @@ PREDICTION_TERMS = ("image", "depth", "location", "yaw")
 
 
 class FastLearner:
+    """On a CPU, search and learning take turns. With `searchers`, so many processes search all the time."""
+
     def __init__(
-        self, network: FastNetwork, survey: Survey, recipe: FastRecipe, *, folder: Path, seed: int, device: torch.device
+        self,
+        network: FastNetwork,
+        survey: Survey,
+        recipe: FastRecipe,
+        *,
+        folder: Path,
+        seed: int,
+        device: torch.device,
+        searchers: int = 0,
     ) -> None:
+        self.teacher = Teacher(survey, recipe.search, seed, searchers)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = Muon(network.parameters(), recipe.learning_rate, recipe.weight_decay)
-        self.survey, self.recipe, self.device = survey, recipe, device
-        self.teacher = Teacher(survey, recipe.search, seed)
-        self.shelf = LessonShelf(folder / "lessons", recipe.recent_share, recipe.most_lessons)
+        shelf = (folder / "lessons", recipe.recent_share, recipe.most_lessons)
+        self.shelf = LessonShelf(*shelf) if device.type == "cpu" else ResidentShelf(*shelf, device)
+        self.survey, self.device, self.searchers = survey, device, searchers
+        self.recipe = recipe if device.type == "cpu" else recipe.on_gpu()
         self.rng = np.random.default_rng([seed, self.shelf.count])
         self.scarcity = max(0.0, 1 - len(self.teacher.frames) / recipe.few_frames)
-        self.steps, self.searches_due, self.bodies = 0, 0.0, 0.0
+        self.steps, self.searches_due = 0, 0.0
+        self._searching: deque[list[Future[Lesson]]] = deque()
+        self._bodies = 0.0
+        self._lesson_losses = ReplayedLosses(self._losses_on, network.parameters())
 
     def learning_rate(self, progress: float) -> float:
         recipe = self.recipe
         return recipe.learning_rate * min(0.1 + progress / recipe.warm_up, 1.0, (1 - progress) / recipe.cool_down)
 
     def losses(self, progress: float) -> dict[str, Tensor]:
-        recipe, network, camera = self.recipe, self.network, self.survey.views.camera
+        recipe = self.recipe
         self._search(progress)
-        batch = make_batch(
-            self.shelf.draw(recipe.batch, self.rng), camera, recipe, self.scarcity, self.rng, self.device
-        )
-        with mixed_precision(self.device):
-            terms = map_losses(network.maps(batch.images, camera), batch, recipe)
-            terms |= pair_losses(network.reader, batch, recipe)
-            if self.steps % recipe.predict_every == 0 and progress >= recipe.guided_from:
+        lessons, pairs = self.shelf.draw(recipe.batch, self.rng)
+        terms = self._lesson_losses(*lessons, paired=pairs >= 2)
+        if self.steps % recipe.predict_every == 0 and progress >= recipe.guided_from:
+            with mixed_precision(self.device):
                 terms |= self._prediction_losses()
         self.steps += 1
         return terms
@@ -60,21 +76,35 @@ class FastLearner:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT, foreach=True)
 
     def figures(self) -> dict[str, float]:
-        return {"frames searched": self.shelf.count, "bodies a frame": self.bodies}
+        return {"frames searched": self.shelf.count, "bodies a frame": self._bodies}
+
+    def close(self) -> None:
+        """Stop searching."""
+        self.teacher.close()
+
+    def _losses_on(self, *lessons: Tensor, paired: bool) -> dict[str, Tensor]:
+        recipe, network, camera = self.recipe, self.network, self.survey.views.camera
+        batch = make_batch(vary(Stack(*lessons), camera, recipe, self.scarcity), camera)
+        with mixed_precision(self.device):
+            terms = map_losses(network.maps(batch.images, camera), batch, recipe)
+            return terms | pair_losses(network.reader, batch, recipe) if paired else terms
 
     def _search(self, progress: float) -> None:
-        recipe, frames = self.recipe, len(self.teacher.frames)
+        recipe, frames, searching = self.recipe, len(self.teacher.frames), self._searching
         count = min(SEARCHED_TOGETHER, frames)
-        wanted = progress < recipe.search_until and self.shelf.count < frames * (1 + recipe.most_passes * progress)
+        begun = self.shelf.count + count * len(searching)
+        wanted = progress < recipe.search_until and begun < frames * (1 + recipe.most_passes * progress)
         self.searches_due += recipe.searches_per_step * wanted
-        if self.searches_due < count and self.shelf.count > 0:
-            return
-        self.searches_due = 0
-        lessons = self.teacher.teach(self.shelf.count, count, self.network if progress >= recipe.guided_from else None)
-        for lesson in lessons:
-            self.shelf.add(lesson)
-        self.shelf.forget(keep_at_least=min(FIRST_LESSONS, frames))
-        self.bodies = float(np.mean([lesson.masks.max() for lesson in lessons]))
+        unfinished = sum(not lesson.done() for lessons in searching for lesson in lessons)
+        due = wanted and unfinished < QUEUED * self.searchers if self.searchers else self.searches_due >= count
+        if due or begun == 0:
+            self.searches_due = 0
+            searching.append(self.teacher.begin(begun, count, self.network if progress >= recipe.guided_from else None))
+        while searching and (not self.searchers or not self.shelf.count or all(each.done() for each in searching[0])):
+            lessons = [lesson.result() for lesson in searching.popleft()]
+            self.shelf.add(lessons)
+            self.shelf.forget(keep_at_least=min(FIRST_LESSONS, frames))
+            self._bodies = float(np.mean([lesson.masks.max() for lesson in lessons]))
 
     def _prediction_losses(self) -> dict[str, Tensor]:
         network, views = self.network, self.survey.views

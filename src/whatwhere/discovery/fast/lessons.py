@@ -1,11 +1,19 @@
 """What the search found in each frame, kept on disk so that memory stays flat and a resumed run loses none."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float16, Float32, UInt8
+import torch
+from jaxtyping import Float16, Float32, Int64, UInt8
 from safetensors.numpy import load, save
+from torch import Tensor
+
+from whatwhere.discovery.fast.cutouts import SIDE
+
+MOST_PAIRS = 8  # Of a lesson in a stack.
+LOADED_TOGETHER = 256
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,40 @@ class Lesson:
     """How far each of those turned against the line of sight, in radians."""
 
 
+@dataclass(frozen=True)
+class Stack:
+    """Lessons as tensors whose shapes depend only on their number. A pair whose turn is NaN is padding."""
+
+    image: UInt8[Tensor, "b h w 3"]
+    masks: UInt8[Tensor, "b h w"]
+    mask_weight: UInt8[Tensor, "b h w"]
+    log_depth: Float16[Tensor, "b h w"]
+    depth_weight: UInt8[Tensor, "b h w"]
+    pairs: UInt8[Tensor, "b most 2 side side 4"]
+    turns: Float32[Tensor, "b most"]
+
+    @classmethod
+    def of(cls, lessons: Sequence[Lesson], device: torch.device | str = "cpu") -> "Stack":
+        pairs = np.zeros((len(lessons), MOST_PAIRS, 2, SIDE, SIDE, 4), np.uint8)
+        turns = np.full((len(lessons), MOST_PAIRS), np.nan, np.float32)
+        for n, lesson in enumerate(lessons):
+            count = min(len(lesson.turns), MOST_PAIRS)
+            pairs[n, :count], turns[n, :count] = lesson.pairs[:count], lesson.turns[:count]
+        names = ("image", "masks", "mask_weight", "log_depth", "depth_weight")
+        maps = (np.stack([getattr(lesson, name) for lesson in lessons]) for name in names)
+        return cls(*(torch.from_numpy(part).to(device) for part in (*maps, pairs, turns)))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(vars(self).values())
+
+    def take(self, rows: Int64[Tensor, " n"]) -> "Stack":
+        return Stack(*(part.index_select(0, rows) for part in self))
+
+    def put(self, rows: Int64[Tensor, " n"], lessons: "Stack") -> None:
+        for part, new in zip(self, lessons, strict=True):
+            part.index_copy_(0, rows, new)
+
+
 class LessonShelf:
     """The newest lessons, one numbered file each."""
 
@@ -33,11 +75,12 @@ class LessonShelf:
         numbers = [int(path.stem) for path in folder.glob("*.safetensors")]
         self.oldest, self.count = min(numbers, default=0), max(numbers, default=-1) + 1
 
-    def add(self, lesson: Lesson) -> None:
+    def add(self, lessons: Sequence[Lesson]) -> None:
         partial = self.folder / "partial"
-        partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
-        partial.replace(self._path(self.count))
-        self.count += 1
+        for lesson in lessons:
+            partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
+            partial.replace(self._path(self.count))
+            self.count += 1
 
     def forget(self, keep_at_least: int) -> None:
         """Remove the lessons that are too old to be drawn."""
@@ -46,8 +89,41 @@ class LessonShelf:
             self._path(self.oldest).unlink()
             self.oldest += 1
 
-    def draw(self, count: int, rng: np.random.Generator) -> list[Lesson]:
-        return [Lesson(**load(self._path(n).read_bytes())) for n in rng.integers(self.oldest, self.count, count)]
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Stack, int]:
+        """Lessons at random, and how many pairs they hold."""
+        lessons = [self._read(number) for number in rng.integers(self.oldest, self.count, count)]
+        return Stack.of(lessons), sum(len(lesson.turns) for lesson in lessons)
+
+    def _read(self, number: int) -> Lesson:
+        return Lesson(**load(self._path(number).read_bytes()))
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number}.safetensors"
+
+
+class ResidentShelf(LessonShelf):
+    """A shelf that draws from a copy in a device's memory, 170 kB a lesson, since files could not feed a GPU."""
+
+    def __init__(self, folder: Path, recent_share: float, most: int, device: torch.device) -> None:
+        super().__init__(folder, recent_share, most)
+        self._device, self._pair_counts = device, np.zeros(most, np.int64)
+        self._ring: Stack | None = None
+        for first in range(self.oldest, self.count, LOADED_TOGETHER):
+            self._keep(first, [self._read(n) for n in range(first, min(first + LOADED_TOGETHER, self.count))])
+
+    def add(self, lessons: Sequence[Lesson]) -> None:
+        self._keep(self.count, lessons)
+        super().add(lessons)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Stack, int]:
+        assert self._ring is not None
+        rows = rng.integers(self.oldest, self.count, count) % self.most
+        return self._ring.take(torch.from_numpy(rows).to(self._device)), int(self._pair_counts[rows].sum())
+
+    def _keep(self, first: int, lessons: Sequence[Lesson]) -> None:
+        rows, lessons = (first + np.arange(len(lessons)))[-self.most :] % self.most, lessons[-self.most :]
+        stack = Stack.of(lessons, self._device)
+        if self._ring is None:
+            self._ring = Stack(*(part.new_empty(self.most, *part.shape[1:]) for part in stack))
+        self._ring.put(torch.from_numpy(rows).to(self._device), stack)
+        self._pair_counts[rows] = [len(lesson.turns) for lesson in lessons]

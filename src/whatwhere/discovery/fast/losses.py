@@ -4,7 +4,7 @@ import math
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from whatwhere.discovery.fast.batches import USUAL_AREA, Batch
@@ -15,16 +15,13 @@ from whatwhere.discovery.motion import IDENTITY_DIMENSIONS, angular_velocity_pos
 
 SMALLEST_RADIUS = 2.0  # Pixels added to a radius before votes are measured against it.
 TURN_KAPPA = 200.0  # Von Mises concentration of a searched turn: about 4 degrees.
-PAIRS = 24  # Always this many, as every new batch size costs the convolutions a fresh plan.
 
 
 def map_losses(maps: Maps, batch: Batch, recipe: FastRecipe) -> dict[str, Tensor]:
     """The terms `mask`, `votes` and `searched depth`."""
     mask = F.binary_cross_entropy_with_logits(maps.object_odds, batch.on_object, batch.mask_weight)
-    where = batch.vote_weight.nonzero(as_tuple=True)
-    votes, weight = batch.votes.permute(0, 2, 3, 1)[where], batch.vote_weight[where]
-    miss = (maps.offsets.permute(0, 2, 3, 1)[where] - votes[:, :2]).abs().sum(1) / (votes[:, 2].exp() + SMALLEST_RADIUS)
-    miss = miss + (maps.log_radius[where] - votes[:, 2]).abs()
+    misses, weight = (maps.offsets - batch.votes[:, :2]).abs().sum(1), batch.vote_weight
+    miss = misses / (batch.votes[:, 2].exp() + SMALLEST_RADIUS) + (maps.log_radius - batch.votes[:, 2]).abs()
     log_depth = torch.lerp(maps.log_depths[:, 0], maps.log_depths[:, 1], batch.on_object)
     depth = ((log_depth - batch.log_depth).abs() * batch.depth_weight).sum() / (batch.depth_weight.sum() + 1)
     return {
@@ -36,21 +33,23 @@ def map_losses(maps: Maps, batch: Batch, recipe: FastRecipe) -> dict[str, Tensor
 
 def pair_losses(reader: PortraitReader, batch: Batch, recipe: FastRecipe) -> dict[str, Tensor]:
     """The terms `match` and `turn`: the paper's soft matching and turn posterior, scored on searched pairs."""
-    count = min(len(batch.pairs), PAIRS)
-    if count < 2:
-        return {}
-    pairs = batch.pairs[torch.arange(PAIRS, device=batch.pairs.device) % count]
-    outputs = reader(pairs.flatten(0, 1), batch.turns.new_zeros(2 * PAIRS))
-    codes, log_yaw = (output.unflatten(0, (PAIRS, 2))[:count] for output in outputs)
-    match = sum(_match_loss(*codes[..., :size].unbind(1)) for size in (IDENTITY_DIMENSIONS, recipe.code_size)) / 2
+    count, distinct = len(batch.pairs), batch.distinct
+    outputs = reader(batch.pairs.flatten(0, 1), batch.turns.new_zeros(2 * count))
+    codes, log_yaw = (output.unflatten(0, (count, 2)) for output in outputs)
+    identity, whole = (_match_losses(codes[..., :size], distinct) for size in (IDENTITY_DIMENSIONS, recipe.code_size))
     posterior = angular_velocity_posterior(log_yaw[:, 0], log_yaw[:, 1], batch.turns.new_zeros(count))
     angles = torch.arange(recipe.yaw_bins, device=posterior.device) * (2 * math.pi / recipe.yaw_bins)
-    likelihood = TURN_KAPPA * ((angles - batch.turns[:count, None]).cos() - 1)
-    turn = -(posterior + likelihood).logsumexp(-1).mean()
-    return {"match": recipe.code_weight * torch.as_tensor(match), "turn": recipe.yaw_weight * turn}
+    likelihood = TURN_KAPPA * ((angles - batch.turns[:, None]).cos() - 1)
+    shares = distinct / distinct.sum()
+    return {
+        "match": recipe.code_weight * (shares * (identity + whole)).sum() / 2,
+        "turn": recipe.yaw_weight * -(shares * (posterior + likelihood).logsumexp(-1)).sum(),
+    }
 
 
-def _match_loss(here: Float[Tensor, "n c"], there: Float[Tensor, "n c"]) -> Float[Tensor, ""]:
-    """Each code should pick its own partner among all the others and the background's zero."""
+def _match_losses(codes: Float[Tensor, "n 2 c"], distinct: Bool[Tensor, " n"]) -> Float[Tensor, " n"]:
+    """Each code should pick its own partner among all the others and the background's zero. Repeats score 0."""
+    here, there = codes.unbind(1)
     distances = (here[:, None] - F.pad(there, (0, 0, 0, 1))).square().sum(-1)
-    return F.cross_entropy(-distances, torch.arange(len(here), device=here.device))
+    scores = torch.where(F.pad(distinct, (0, 1), value=True), -distances, -math.inf).log_softmax(-1)
+    return torch.where(distinct, -scores.diagonal(), 0.0)

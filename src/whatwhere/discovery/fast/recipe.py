@@ -1,6 +1,6 @@
 """The fast recipe's tuned constants."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from whatwhere.discovery.search.settings import SearchSettings
 
@@ -30,6 +30,7 @@ class FastRecipe:
 
     search: SearchSettings = field(default_factory=SearchSettings)
     searches_per_step: float = 1.2
+    """On a CPU. Beside a GPU, the host searches as many as it can."""
     guided_from: float = 0.06
     """Share of the budget from which the network guides the search..."""
     search_until: float = 0.88
@@ -58,3 +59,7 @@ class FastRecipe:
     """Steps between those that add the paper's prediction objective."""
     triplets: int = 2
     prediction_weight: float = 1e-3
+
+    def on_gpu(self) -> "FastRecipe":
+        """Batches that fill a GPU. Prediction steps, which wait for the host, are larger and rarer."""
+        return replace(self, batch=4 * self.batch, triplets=2 * self.triplets, predict_every=2 * self.predict_every)
