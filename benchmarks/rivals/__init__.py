@@ -1,0 +1,1 @@
+"""Single-image methods that OPPLE is compared with."""
