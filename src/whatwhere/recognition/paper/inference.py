@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from whatwhere.errors import WhatwhereError
@@ -130,7 +130,7 @@ class PaperInference:
         total = np.zeros(len(T_world_camera))
         for index, weight in self._imaginers().items():
             predicted, image = self._predict(index, T_world_virtual, stays), None if goal is None else goal.image
-            energy = planning.expected_free_energy(networks, index, predicted, self._concentrations, image)
+            energy = planning.expected_free_energy(networks, index, predicted, stays, self._concentrations, image)
             total += weight * energy.cpu().numpy()
         if goal is not None:
             # Columns imagine only upright views. A turn away from one costs what it would in the goal image.
@@ -187,17 +187,20 @@ class PaperInference:
         poses = [look.T_world_virtual for look in self._looks]
         return Anchor.fit(poses, ranges, elevations.clip(-math.pi / 2, math.pi / 2))
 
-    def _virtual(self, T_world_camera: Float[np.ndarray, "n 4 4"]) -> tuple[Float[np.ndarray, "n 4 4"], np.ndarray]:
+    def _virtual(
+        self, T_world_camera: Float[np.ndarray, "n 4 4"]
+    ) -> tuple[Float[np.ndarray, "n 4 4"], Bool[Tensor, "n"]]:
         """The upright view from each camera's place, and whether that place is the last look's."""
         far, last = self._ensemble.columns[self._subject()].far, self._looks[-1].T_world_virtual
         stays = np.linalg.norm(T_world_camera[:, :3, 3] - last[:3, 3], axis=1) < SAME_PLACE * far
-        return np.where(stays[:, None, None], last, self._anchor().facing(T_world_camera[:, :3, 3])), stays
+        upright = np.where(stays[:, None, None], last, self._anchor().facing(T_world_camera[:, :3, 3]))
+        return upright, torch.from_numpy(stays).to(self._ensemble.device)
 
-    def _predict(self, index: int, T_world_virtual: Float[np.ndarray, "n 4 4"], stays: np.ndarray) -> Gaussian:
+    def _predict(self, index: int, T_world_virtual: Float[np.ndarray, "n 4 4"], stays: Bool[Tensor, "n"]) -> Gaussian:
         """One column's belief over each viewpoint. Staying put bypasses the transition model, as in training."""
         column, look = self._ensemble.columns[index], self._looks[-1]
         moves = actions(torch.from_numpy(look.T_world_virtual), torch.from_numpy(T_world_virtual), column.far)
-        now, still = look.posteriors[index], torch.from_numpy(stays).to(column.device)[:, None]
+        now, still = look.posteriors[index], stays[:, None]
         moved = planning.predict(column.network, now, moves.to(column.device))
         return Gaussian(now.mean.where(still, moved.mean), now.log_variance.where(still, moved.log_variance))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from whatwhere.recognition.paper.multipliers import LARGEST
@@ -47,10 +47,14 @@ def expected_free_energy(
     networks: Sequence[ColumnNetwork],
     true: int,
     predicted: Gaussian,
+    stays: Bool[Tensor, "n"],
     concentrations: Float[Tensor, "k+1"],
     goal: Float[Tensor, "1 3 64 64"] | None,
 ) -> Float[Tensor, "n"]:
-    """Of each predicted viewpoint, if the object is that of column `true`. Every column votes on what it imagines."""
+    """Of each predicted viewpoint, if the object is that of column `true`. Every column votes on what it imagines.
+
+    A move that `stays` would show the same image again, so it gains no information.
+    """
     chunk = CPU_CHUNK if predicted.mean.is_cpu else GPU_CHUNK
     energies = []
     for start in range(0, len(predicted.mean), chunk):
@@ -58,5 +62,6 @@ def expected_free_energy(
         imagined = networks[true].decoder(some.mean)
         beliefs, logits = zip(*(network.encoder(imagined) for network in networks), strict=True)
         gain = identity_gain(concentrations, torch.stack(logits, -1).sigmoid(), true) + pose_gain(some, beliefs[true])
+        gain = gain.masked_fill(stays[start : start + chunk], 0)
         energies.append(-gain if goal is None else surprise(imagined, goal) - gain)
     return torch.cat(energies)

@@ -26,7 +26,7 @@ CAMERA = STRAIGHT_AHEAD.camera(SIZE)
 CLEARANCE = 0.05  # Metres from the sphere around the object's box to the nearest camera.
 FARTHEST = 0.5  # Metres.
 ZOOM = 1.5  # A photograph stands for views from this many times nearer to this many times farther.
-FEWEST_VIEWS = 32  # However short the time.
+FEWEST_VIEWS = 128  # However short the time.
 
 Picture = UInt8[np.ndarray, "64 64 3"]
 Item = TypeVar("Item")
