@@ -11,7 +11,7 @@ def test_importing_the_package_leaves_torch_unloaded():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("name", ["Camera", "Predictor", "Recording", "Segmenter", "WhatwhereError", "train"])
+@pytest.mark.parametrize("name", sorted(set(whatwhere.__all__) - {"__version__"}))
 def test_exports_resolve(name):
     assert getattr(whatwhere, name).__name__ == name
     assert name in dir(whatwhere)

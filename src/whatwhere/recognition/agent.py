@@ -93,6 +93,11 @@ class Agent:
         """Why the status is "exhausted" or "unreachable"."""
         return self._plan.reason
 
+    @property
+    def goal(self) -> str | None:
+        """The name of the object in the goal image."""
+        return self._goal_name
+
     def observe(
         self,
         image: ImageLike,

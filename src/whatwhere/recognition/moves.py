@@ -101,11 +101,17 @@ class FreeMoves:
         return np.concatenate([own, self.rng.permutation(pushed)[: count - len(own)]])
 
     def _confined(self, positions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+        """Within the distances, and then in the box: slid along its face where it would push them at the object."""
+        focus, box = self.orbit.focus, self.limits.box
+        ranges = np.linalg.norm(positions - focus, axis=1, keepdims=True).clip(*self.limits.ranges)
         if self.limits.distance is not None:
-            offsets = positions - self.orbit.focus
-            ranges = np.linalg.norm(offsets, axis=1, keepdims=True)
-            positions = self.orbit.focus + unit(offsets) * ranges.clip(*self.limits.ranges)
-        return positions.clip(*self.limits.box)
+            positions = focus + unit(positions - focus) * ranges
+        if not (held := (inside := positions.clip(*box)) != positions).any():
+            return positions
+        fixed, free = (inside - focus) * held, (inside - focus) * ~held
+        spare = np.sqrt((ranges**2 - (fixed**2).sum(axis=1, keepdims=True)).clip(min=0))
+        slide = (spare - np.linalg.norm(free, axis=1, keepdims=True)).clip(min=0)
+        return (inside + slide * unit(free)).clip(*box)
 
     def _usable(self, positions: Float[np.ndarray, "n 3"]) -> np.ndarray:
         far_enough = np.linalg.norm(positions - self.orbit.focus, axis=1) >= self._closest * (1 - 1e-9)
@@ -155,7 +161,10 @@ class FreeMoves:
         steps = orbit.placed(positions, shares * roll, bearings)
         fine = limits.contain(positions, orbit.focus) & limits.in_one_step(orbit.pose, steps)
         if not np.allclose(positions, wanted, rtol=0, atol=1e-9 * orbit.range):
-            fine &= orbit.clearance(positions) >= CLEARANCE * min(orbit.range, distance, self._ranges[0])
+            ranges = np.linalg.norm(positions - orbit.focus, axis=1)
+            fine &= (ranges >= min(orbit.range, distance, self._closest)) & (
+                orbit.clearance(positions) >= CLEARANCE * ranges.clip(max=orbit.range)
+            )
             there = Orbit(orbit.focus, target)
             fine &= there.gaps(steps) < there.gaps(orbit.pose) - LEAST_PROGRESS
         return next(filter(limits.allows, steps[fine]), None)
@@ -166,13 +175,14 @@ class FreeMoves:
 
     def _nearest(self, goal: Orbit) -> Pose | None:
         best, least = None, goal.gaps(self.orbit.pose) - WORTH_A_MOVE
-        edge = self._confined(goal.pose[None, :3, 3])
-        positions = np.concatenate([edge[self._usable(edge)], self._positions(THOROUGH // 8)])
         for done in range(NEAREST_ROUNDS):
-            around = self._around(
-                self.orbit.pose if best is None else best, FIRST_SCATTER / 2**done, NEAREST_NEIGHBOURS
-            )
-            gaps = goal.gaps(views := self._like(goal, around if done else np.concatenate([positions, around])))
+            start = self.orbit.pose if best is None else best
+            positions = self._around(start, FIRST_SCATTER / 2**done, NEAREST_NEIGHBOURS)
+            if not done:
+                positions = np.concatenate([positions, goal.pose[None, :3, 3], self._positions(THOROUGH // 16)])
+            at_its_range = goal.focus + goal.range * unit(positions - goal.focus)
+            positions = self._confined(np.concatenate([positions, at_its_range]))
+            gaps = goal.gaps(views := self._like(goal, positions[self._usable(positions)]))
             nearer = (at for at in np.argsort(gaps) if gaps[at] < least and self.limits.allows(views[at]))
             if (index := next(nearer, None)) is not None:
                 best, least = views[index], gaps[index]

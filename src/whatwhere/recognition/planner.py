@@ -62,6 +62,7 @@ class Planner:
         """The goal has changed."""
         self._heading: list[Pose] = []
         self._aim: Pose | None = None
+        self._trail: list[Pose] = []
         self._closest, self._stalls = math.inf, 0
 
     def record(self, T_world_camera: Pose, camera: Camera, asked: Pose | None) -> None:
@@ -131,10 +132,13 @@ class Planner:
 
     def _stalled(self, goal: Orbit) -> bool:
         if self._aim is None or goal.gaps(self._aim) > JUMP:
-            self._closest = math.inf
+            self._closest, self._trail = math.inf, [self._pose]
         self._aim, gap = goal.pose, float(goal.gaps(self._pose))
-        if gap < self._closest - LEAST_PROGRESS:
-            self._closest, self._stalls = gap, 0
+        # A route through listed views may have to lead away from the goal for a while.
+        en_route = self.limits.views is not None and not same_view(np.array(self._trail), self._pose, goal.range).any()
+        self._trail.append(self._pose)
+        if en_route or gap < self._closest - LEAST_PROGRESS:
+            self._closest, self._stalls = min(gap, self._closest), 0
         else:
             self._stalls += 1
         return self._stalls >= PATIENCE
