@@ -164,7 +164,7 @@ def test_the_demo_replaces_only_an_earlier_demo(tmp_path):
     assert page.read_text() == "mine"
     page.unlink()
     for _ in range(2):
-        assert whatwhere("demo", "--out", tmp_path, "--clips", 1) == 0
+        assert whatwhere("demo", "--out", tmp_path, "--clips", 1, "--only", "discovery") == 0
     assert "IoU" in page.read_text()
     assert Image.open(tmp_path / "overview.png").width > 1000
 

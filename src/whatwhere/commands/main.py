@@ -9,13 +9,17 @@ from whatwhere.commands.console import say
 from whatwhere.commands.demo import Demo
 from whatwhere.commands.evaluate import Evaluate
 from whatwhere.commands.info import Info
+from whatwhere.commands.library import Library
 from whatwhere.commands.predict import Predict
+from whatwhere.commands.reach import Reach
+from whatwhere.commands.recognize import Recognize
 from whatwhere.commands.segment import Segment
 from whatwhere.commands.simulate import Simulate
+from whatwhere.commands.teach import Teach
 from whatwhere.commands.train import Train
 from whatwhere.errors import WhatwhereError
 
-Command = Demo | Simulate | Train | Segment | Predict | Evaluate | Info
+Command = Demo | Simulate | Train | Segment | Predict | Evaluate | Teach | Recognize | Reach | Library | Info
 
 MISTAKE = 1
 INTERRUPTED = 130  # What shells report for Ctrl-C.

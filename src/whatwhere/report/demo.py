@@ -16,15 +16,21 @@ PAGE, OVERVIEW = "index.html", "overview.png"
 OVERVIEW_SCENES = 3
 
 
-def write_demo(out: Path, scenes: Sequence[Scene], scores: Scores) -> None:
-    """Write the page and the overview. Scenes are shown in the order given, not chosen by their looks."""
-    summary = overview(scenes[:OVERVIEW_SCENES])
-    sections = [
+def write_demo(out: Path, sections: Sequence[Section]) -> None:
+    """Write the page, and its first figure as the overview."""
+    out.mkdir(parents=True, exist_ok=True)
+    write_page(out / PAGE, "whatwhere demo", sections)
+    Image.fromarray(next(section.figure for section in sections if section.figure is not None)).save(out / OVERVIEW)
+
+
+def discovery_sections(scenes: Sequence[Scene], scores: Scores) -> list[Section]:
+    """Scenes are shown in the order given, not chosen by their looks."""
+    return [
         Section(
             "What and where, from one image",
             "The model learned from video and camera poses, with no labels. These rooms were simulated just now. "
             "The shipped weights are a sample for such rooms: your own scenes need `whatwhere train`.",
-            summary,
+            overview(scenes[:OVERVIEW_SCENES]),
         ),
         Section("Scores", "Against the simulator's truth, over all rooms of this demo.", table=score_rows(scores)),
         Section("Beside the truth", "Bright is near. Colours only tell objects apart.", grid=[*map(_beside, scenes)]),
@@ -35,9 +41,6 @@ def write_demo(out: Path, scenes: Sequence[Scene], scores: Scores) -> None:
             grid=[*map(_prediction, scenes)],
         ),
     ]
-    out.mkdir(parents=True, exist_ok=True)
-    write_page(out / PAGE, "whatwhere demo", sections)
-    Image.fromarray(summary).save(out / OVERVIEW)
 
 
 def _beside(scene: Scene) -> dict[str, Picture]:

@@ -34,7 +34,7 @@ def curves(history: Sequence[dict[str, float]]) -> Picture:
         axes.locator_params(nbins=3)
         axes.tick_params(labelsize=8, color=FAINT)
         axes.spines[["top", "right"]].set_visible(False)
-    return _pixels(figure)
+    return figure_pixels(figure)
 
 
 def overview(scenes: Sequence[Scene]) -> Picture:
@@ -67,7 +67,7 @@ def overview(scenes: Sequence[Scene]) -> Picture:
         Line2D([], [], linestyle="", marker="o", markersize=9, color=INK, fillstyle="none", label="true"),
     ]
     grid[-1, 3].legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0.01), ncols=2, frameon=False)
-    return _pixels(figure)
+    return figure_pixels(figure)
 
 
 def _from_above(axes: Axes, scene: Scene) -> None:
@@ -92,7 +92,8 @@ def _from_above(axes: Axes, scene: Scene) -> None:
     axes.set(xlim=(-0.53 * reach, 0.53 * reach), ylim=(-0.06 * reach, reach), aspect="equal")
 
 
-def _pixels(figure: Figure) -> Picture:
+def figure_pixels(figure: Figure) -> Picture:
+    """Draw a figure without a display."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()
