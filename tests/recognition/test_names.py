@@ -15,7 +15,7 @@ from whatwhere.recognition.names import folder_name, object_name
 @example("con")
 @example("com1")
 @example("\udcff")
-@example("e\u0301 é ß ſ İ ς 한")
+@example("e\u0301 é ß \u017f İ ς 한")
 def test_a_name_comes_back_from_a_folder_that_no_file_system_changes(name):
     folder = folder_name(name)
     assert object_name(folder) == name

@@ -11,7 +11,7 @@ from tyro.conf import Positional
 from whatwhere.commands.console import say
 from whatwhere.errors import WhatwhereError
 
-OUTSIDE_SECONDS = 1.0  # Python's own start and exit, which no clock in here sees.
+OUTSIDE_SECONDS = 2.0  # Python's own start and exit, which no clock in here sees.
 LEAST_SHARE = 0.1  # Of the seconds, which teaching gets however slow the start was.
 
 

@@ -45,6 +45,9 @@ class Shelf:
 
     def find(self, name: str) -> Path:
         """One object's folder."""
+        with suppress(WhatwhereError):
+            if _is_column(usual := self.folder / folder_name(name)):
+                return usual
         if name not in (columns := self.columns()):
             known = f"It has: {', '.join(map(repr, columns))}." if columns else "It is empty or does not exist."
             raise WhatwhereError(f"The library {self.folder} has no object {name!r}. {known}")
