@@ -70,11 +70,14 @@ class Reach:
 
         self._check()
         given = self._given_goal()
-        camera, views, drawn = self._scene()
+        library = Library(self.library)
+        camera, views, drawn = self._scene(
+            plain=any(library.entry(name).recipe == "paper" for name in library.names[:1])
+        )
         goal = given or drawn
         max_turn = None if self.max_turn_degrees is None else math.radians(self.max_turn_degrees)
         agent = Agent(
-            Library(self.library),
+            library,
             Limits(views=views, max_step=self.max_step, max_turn=max_turn),
             seed=self.seed,
             arrival_turn=math.radians(self.arrival_degrees),
@@ -133,18 +136,18 @@ class Reach:
             frame = CameraFile(self.camera).lend(frame, self.goal)
         return Observation(frame.load(), frame.camera)
 
-    def _scene(self) -> "tuple[MovingCamera, np.ndarray | None, Observation]":
+    def _scene(self, *, plain: bool) -> "tuple[MovingCamera, np.ndarray | None, Observation]":
         """The camera, its views if they are listed, and a random one of them."""
         import numpy as np
 
         from whatwhere.recognition.sources import open_source
         from whatwhere.recordings.recorded_camera import RecordedCamera
         from whatwhere.recordings.recording import Recording
-        from whatwhere.report.active import arm_world
+        from whatwhere.report.active import ARM, PLAIN_ARM, arm_world
 
         scene = open_source(self.scene, self.units)
         if not isinstance(scene, Recording):
-            world, drawn = arm_world(scene, self.seed)
+            world, drawn = arm_world(scene, self.seed, PLAIN_ARM if plain else ARM)
             return world, None, drawn
         camera = RecordedCamera(scene, self.start)
         others = [index for index in range(len(camera.frames)) if index != self.start] or [self.start]

@@ -90,7 +90,7 @@ class FreeMoves:
         boxed = self.limits.low is not None or self.limits.high is not None
         drawn = count * OVERSAMPLING if boxed else count
         directions = sphere_directions(drawn) @ _random_rotation(self.rng)
-        wanted = self.orbit.focus + directions * self.rng.uniform(*self._ranges, (drawn, 1))
+        wanted = self.orbit.focus + directions * self.rng.uniform(self._ranges[0], self._ranges[1], (drawn, 1))
         if not boxed:
             return wanted
         positions = self._confined(wanted)

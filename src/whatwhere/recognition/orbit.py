@@ -22,7 +22,8 @@ class Orbit:
 
     def __init__(self, focus: Float[np.ndarray, "3"], T_world_camera: Pose) -> None:
         self.focus, self.pose = focus, T_world_camera
-        self.range, self.forward, self.bearing, self.right = _viewpoint(focus, T_world_camera)
+        distance, self.forward, self.bearing, self.right = _viewpoint(focus, T_world_camera)
+        self.range = float(distance)
 
     def facing(self, positions: Float[np.ndarray, "n 3"], up: Vectors | None = None) -> Poses:
         """Cameras that face the focus. They are level if `up` is given, and else turned no more than they must be."""

@@ -20,6 +20,7 @@ from whatwhere.sim.single import SingleObjectWorld, SingleSettings
 REACHED, UNTAUGHT = "mug", "house"
 TAUGHT = (*TWINS, REACHED)
 ARM = SingleSettings(width=192, height=192, diagonals=(1.6, 2.2), noise=0.01, position_noise=0.0, turn_noise=0.0)
+PLAIN_ARM = replace(ARM, roll=False, off_centre=0.0, lit=False, noise=0.0)  # All that the paper recipe learns from.
 ARM_DIAGONALS = (0.6, math.inf)  # How near and far it can go, which is beyond where it starts.
 HIDDEN_TILT = 0.6  # Of the first view, away from straight behind the twins' label.
 REACH_TURN = math.radians(50)
