@@ -1,12 +1,13 @@
 """A model on disk: a folder with config.json and model.safetensors, and perhaps other files."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError
-from torch import nn
+from torch import Tensor, nn
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.training.storage import assign_weights, serialize, staged
@@ -17,6 +18,11 @@ WEIGHTS = "model.safetensors"
 
 
 def save_model(folder: str | Path, config: dict[str, Any], network: nn.Module) -> None:
+    """Write a network's weights with `save_tensors`."""
+    save_tensors(folder, config, network.state_dict())
+
+
+def save_tensors(folder: str | Path, config: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
     """Write or replace the model's two files, and touch no others.
 
     Both are complete on disk before either is moved. The config goes first and returns last, so a kill never leaves
@@ -24,7 +30,7 @@ def save_model(folder: str | Path, config: dict[str, Any], network: nn.Module) -
     """
     folder = Path(folder)
     text = json.dumps(config | {"format_version": FORMAT_VERSION}, indent=2) + "\n"
-    with staged(folder / CONFIG, text.encode()), staged(folder / WEIGHTS, serialize(network.state_dict())):
+    with staged(folder / CONFIG, text.encode()), staged(folder / WEIGHTS, serialize(tensors)):
         (folder / CONFIG).unlink(missing_ok=True)
 
 
@@ -58,6 +64,11 @@ def check_version(document: object, path: Path) -> None:
 def load_weights(folder: str | Path, network: nn.Module) -> None:
     """Load the model's weights. Any that is missing, extra, misshapen or not finite is an error."""
     read_config(folder)
+    assign_weights(network, read_tensors(folder), Path(folder) / WEIGHTS)
+
+
+def read_tensors(folder: str | Path) -> dict[str, Tensor]:
+    """Everything in the model's weights file, all of it finite."""
     path = Path(folder) / WEIGHTS
     try:
         weights = safetensors.torch.load(path.read_bytes())
@@ -67,4 +78,4 @@ def load_weights(folder: str | Path, network: nn.Module) -> None:
         raise WhatwhereError(f"{path} is damaged: {error}.") from error
     if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise WhatwhereError(f"{path} is damaged: {broken[0]} holds NaN or infinity.")
-    assign_weights(network, weights, path)
+    return weights
