@@ -93,7 +93,7 @@ def test_a_folder_of_clips_is_in_natural_order(tmp_path):
         ({"fl_x": "10"}, '"fl_x" must be a finite number'),
         ({"fl_x": 0}, "positive"),
         ({"time": 1.0}, 'frame 0 has no "time"'),
-        ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE.* not supported"),
+        ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR.* not supported"),
         ({"k4": 0.1}, "Undistort"),
     ],
 )

@@ -14,8 +14,9 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.clip import Clip, Frame
 from whatwhere.recordings.images import as_image
 from whatwhere.recordings.lens import Lens
+from whatwhere.recordings.limits import check_frames, check_pixels
 from whatwhere.recordings.masks import as_mask
-from whatwhere.recordings.native import parse_poses
+from whatwhere.recordings.poses import parse_poses
 
 Arrays = Sequence[Any] | np.ndarray | torch.Tensor
 """One item a frame: a list, or a stack along the first axis."""
@@ -32,6 +33,7 @@ def array_clip(
     count = len(images)
     if count == 0:
         raise WhatwhereError("A recording needs at least one image.")
+    check_frames(count, "The recording")
     cameras = [camera] * count if camera is None or isinstance(camera, Camera) else camera
     for kind, items in (("cameras", cameras), ("poses", poses), ("masks", masks), ("times", times)):
         if items is not None and len(items) != count:
@@ -52,7 +54,8 @@ def array_clip(
         )
         for index, name in enumerate(names)
     ]
-    frames[0].load()  # A wrong shape or size fails now, before any long work.
+    height, width = frames[0].load().shape[:2]  # A wrong shape or size fails now, before any long work.
+    check_pixels(width, height, names[0])
     return Clip("", frames)
 
 

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar, overload
+from typing import Generic, Literal, TypeVar, overload
 
 import numpy as np
 from jaxtyping import Bool, Float64, UInt8
 
 from whatwhere.geometry.camera import Camera
+from whatwhere.recordings.lens import Lens
 
 Item = TypeVar("Item")
+Layout = Literal["native", "video", "tum", "bop", "kubric"]
 
 _UNSAFE_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.')
 
@@ -29,6 +31,8 @@ class Frame:
     """In OpenCV camera axes."""
     time: float | None = None
     """In seconds."""
+    lens: Lens = field(default=Lens(None), kw_only=True)
+    """The distortion that `load` removes. It maps results back to the stored pixels."""
     load_mask: Callable[[], Bool[np.ndarray, "h w"]] | None = None
     """Read which of the image's pixels show the object to teach, if the user has marked it."""
 
@@ -43,6 +47,12 @@ class Clip:
     folder: Path | None = None
     transforms: Path | None = None
     """The JSON file that lists the frames, for a clip in the native format."""
+    layout: Layout | None = None
+    """The format, where that says how to find more in `folder`."""
+    files: Sequence[str] = ()
+    """The image files that the frames are read from."""
+    notes: tuple[str, ...] = ()
+    """What the reader chose or left out, in sentences for the user."""
 
 
 class LazySequence(Sequence[Item], Generic[Item]):

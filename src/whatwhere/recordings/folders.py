@@ -2,29 +2,39 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-from whatwhere.recordings.clip import Clip, Frame, frame_names
-from whatwhere.recordings.images import image_size, read_image
+from whatwhere.recordings.clip import frame_names
+from whatwhere.recordings.footage import NO_LENS, Footage, file_shot
+from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size
+from whatwhere.recordings.limits import check_frames
 
 
 def visible_entries(folder: Path) -> list[Path]:
     """A folder's entries in natural order (2 before 10), without hidden ones such as macOS's `._a.png`."""
-    return sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_natural_order)
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(".") and entry.name != "__MACOSX")
+    return sorted(entries, key=lambda entry: (natural_order(entry.stem), entry.name))
 
 
-def image_clip(paths: Sequence[Path]) -> Clip:
-    """A clip of image files, with no cameras, poses or times."""
-    image_size(paths[0])  # Input that is no image at all fails now, before any long work.
+def image_files(folder: Path) -> list[Path]:
+    """A folder's images in natural order, or none if it is not a folder."""
+    entries = visible_entries(folder) if folder.is_dir() else []
+    return [entry for entry in entries if entry.suffix.lower() in IMAGE_SUFFIXES and not entry.is_dir()]
+
+
+def image_footage(paths: Sequence[Path], source: Path, table: Path | None = None) -> Footage:
+    """Image files, with no cameras, poses or times."""
+    check_frames(len(paths), source)
+    size = image_size(paths[0], upright=True)  # Input that is no image at all fails now, before any long work.
     names = frame_names(path.stem for path in paths)
-    frames = [Frame(name, partial(read_image, path.absolute())) for name, path in zip(names, paths, strict=True)]
-    return Clip("", frames, paths[0].parent)
+    shots = [file_shot(name, path, size, NO_LENS) for name, path in zip(names, paths, strict=True)]
+    return Footage(source, shots, table=table)
 
 
-def _natural_order(path: Path) -> tuple[list[str | float], str]:
+def natural_order(stem: str) -> list[str | float]:
+    """A key that sorts the numbers in names by value."""
     # A stem that is one decimal number is a timestamp, in which 1.25 comes before 1.5.
-    if re.fullmatch(r"\d+\.\d+", path.stem):
-        return ["", float(path.stem), ""], path.name
-    parts = re.split(r"(\d+)", path.stem.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+    if re.fullmatch(r"\d+\.\d+", stem):
+        return ["", float(stem), ""]
+    parts = re.split(r"(\d+)", stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Integer, UInt8
+from jaxtyping import Float32, Integer, UInt8
 from PIL import ExifTags, Image, ImageOps
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.recordings.limits import check_pixels
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 SIDEWAYS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
@@ -23,6 +25,20 @@ def read_image(path: str | Path, *, upright: bool = True) -> UInt8[np.ndarray, "
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
         return _from_array(_pixels(image), channels_first=False)
+
+
+def decode_image(content: BinaryIO, label: str) -> UInt8[np.ndarray, "h w 3"]:
+    """Read an image file's bytes as RGB, with no EXIF turn. `label` names it in messages."""
+    with opened_image(label, content) as image:
+        return _from_array(_pixels(image), channels_first=False)
+
+
+def read_floats(path: str | Path) -> Float32[np.ndarray, "h w"]:
+    """Read a one-channel floating-point TIFF."""
+    with opened_image(path) as image:
+        if image.mode != "F":
+            raise WhatwhereError(f"its mode is {image.mode}, but one channel of floats is needed")
+        return np.array(image)
 
 
 def read_integers(path: str | Path) -> Integer[np.ndarray, "h w"]:
@@ -82,10 +98,11 @@ def write_image(path: str | Path, array: np.ndarray) -> None:
 
 
 @contextmanager
-def opened_image(path: str | Path) -> Iterator[Image.Image]:
+def opened_image(path: str | Path, content: BinaryIO | None = None) -> Iterator[Image.Image]:
     """Open an image file, turning every way in which reading it can fail into one message."""
     try:
-        with Image.open(path) as image:
+        with Image.open(content or path) as image:
+            check_pixels(*image.size, "it")
             yield image
     except Image.UnidentifiedImageError as error:
         raise WhatwhereError(f"Cannot read the image {path}: it is empty, damaged or not an image.") from error

@@ -11,7 +11,9 @@ import numpy as np
 from jaxtyping import UInt8
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.clip import Clip, Frame, LazySequence
+from whatwhere.recordings.clip import LazySequence
+from whatwhere.recordings.footage import Footage, Shot
+from whatwhere.recordings.limits import check_frames, check_pixels
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv", ".3gp"),
@@ -19,15 +21,15 @@ VIDEO_SUFFIXES = (
 )
 
 
-def video_clip(path: Path) -> Clip:
-    """A clip of a video's frames, named by number from 0, with times but no cameras or poses."""
+def video_footage(path: Path, table: Path | None = None) -> Footage:
+    """A video's frames, named by number from 0, with times but no cameras or poses."""
     video = _Video(path)
-    video.read(0)  # A codec that cannot be decoded fails now, before any long work.
+    height, width = video.read(0).shape[:2]  # A codec that cannot be decoded fails now, before any long work.
 
-    def frame(index: int) -> Frame:
-        return Frame(f"frame_{index:06d}", partial(video.read, index), time=float(video.times[index]))
+    def shot(index: int) -> Shot:
+        return Shot(f"frame_{index:06d}", partial(video.read, index), (width, height), time=float(video.times[index]))
 
-    return Clip("", LazySequence(frame, range(len(video.times))))
+    return Footage(path, LazySequence(shot, range(len(video.times))), layout="video", table=table)
 
 
 class _Video:
@@ -96,11 +98,14 @@ def _scan(path: Path) -> tuple[np.ndarray, dict[int, int]]:
         if not container.streams.video:
             raise WhatwhereError(f"{path} has no video stream.")
         stream = container.streams.video[0]
+        check_pixels(stream.width, stream.height, path)
+        check_frames(stream.frames, path)
         stamps, keys, count, started = [], [], 0, False
         for packet in container.demux(stream):
             started = started or packet.is_keyframe  # What comes before the first key frame cannot be decoded.
             if started and packet.size and not packet.is_discard:
                 count += 1
+                check_frames(count, path)
                 if packet.pts is not None:
                     stamps.append(packet.pts)
                     if packet.is_keyframe:

@@ -1,0 +1,152 @@
+"""From footage and the reading options to a clip: the same steps for every format."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.camera import Camera
+from whatwhere.recordings.clip import Clip, Frame, LazySequence
+from whatwhere.recordings.distortion import Distortion
+from whatwhere.recordings.folders import natural_order
+from whatwhere.recordings.footage import Footage, Shot
+from whatwhere.recordings.interpolation import interpolate
+from whatwhere.recordings.lens import Lens, opencv_camera
+from whatwhere.recordings.limits import check_frames
+from whatwhere.recordings.poses import Matrices, has_pose
+from whatwhere.recordings.reading import Reading
+from whatwhere.recordings.sidecar import with_poses
+
+POSE_OPTIONS = (
+    *("quaternion_order", "invert_poses", "pose_scale", "camera_axes"),
+    *("hand_eye", "time_shift", "frame_shift", "max_gap"),
+)
+_DEFAULTS = Reading()
+
+
+def assemble(footage: Footage, reading: Reading) -> Clip:
+    """Order the shots, give each its lens and pose, and leave out those that the poses do not reach."""
+    check_frames(len(footage.shots), footage.source)
+    footage = _timed(_ordered(footage, reading), reading)
+    lenses = _lenses(footage, reading)
+    calibrated = any(lens.camera is not None for lens in lenses.values())
+    footage = with_poses(footage, reading, calibrated=calibrated)
+    shots, notes, poses = footage.shots, footage.notes, _poses(footage, reading)
+    posed = np.zeros(len(shots), bool) if poses is None else has_pose(poses)
+    kept: Sequence[int] = range(len(shots))
+    # Without intrinsics a pose is of no use, so no frame is lost for want of one.
+    if poses is not None and calibrated and not posed.all() and not _lists_unposed_frames(footage, reading):
+        if not (kept := np.flatnonzero(posed).tolist()):
+            raise WhatwhereError(f"No frame of {footage.source} is left with a pose.")
+        notes += (f"Left out {len(shots) - len(kept)} of the {len(shots)} frames of {footage.source}: no pose.",)
+
+    def frame(position: int) -> Frame:
+        index = kept[position]
+        shot = shots[index]
+        lens, label = lenses[id(shot.lens)], shot.file or shot.name
+        pose = poses[index] if poses is not None and posed[index] else None
+        mask = shot.read_mask and partial(_load, shot.read_mask, lens, label)
+        return Frame(shot.name, partial(_load, shot.read, lens, label), lens.camera, pose, shot.time, mask, lens=lens)
+
+    frames = LazySequence(frame, range(len(kept)))
+    lazy, source = isinstance(shots, LazySequence), footage.source
+    return Clip(
+        footage.name,
+        frames if lazy else list(frames),
+        source if source.is_dir() else None if lazy else source.parent,
+        source if footage.layout == "native" else None,
+        footage.layout,
+        [] if lazy else [shot.file for shot in shots if shot.file],
+        notes,
+    )
+
+
+def _ordered(footage: Footage, reading: Reading) -> Footage:
+    if reading.order != "name" or isinstance(footage.shots, LazySequence):
+        return footage
+    order = sorted(range(len(footage.shots)), key=lambda index: natural_order(footage.shots[index].name))
+    if order == sorted(order):
+        return footage
+    poses = footage.poses
+    if poses is not None and poses.times is not None:
+        raise WhatwhereError(f"The poses of {footage.source} go by time, so --order name would part them from it.")
+    shots = [replace(footage.shots[index], time=None) for index in order]
+    return replace(footage, shots=shots, poses=poses and replace(poses, matrices=poses.matrices[order]))
+
+
+def _timed(footage: Footage, reading: Reading) -> Footage:
+    if (fps := reading.fps) is None:
+        return footage
+    shots, start = footage.shots, footage.shots[0].time or 0.0
+    timed = LazySequence(lambda index: replace(shots[index], time=start + index / fps), range(len(shots)))
+    return replace(footage, shots=timed if isinstance(shots, LazySequence) else list(timed))
+
+
+def _lenses(footage: Footage, reading: Reading) -> dict[int, Lens]:
+    """The lens to use in place of each stored one, by the stored one's identity. Lazy shots share one."""
+    lenses = {}
+    for shot in footage.shots[:1] if isinstance(footage.shots, LazySequence) else footage.shots:
+        if id(shot.lens) not in lenses:
+            lenses[id(shot.lens)] = lens = _lens(shot, reading)
+            lens.check_size(shot.size, shot.file or f"{footage.source}, {shot.name},")
+    return lenses
+
+
+def _lens(shot: Shot, reading: Reading) -> Lens:
+    camera, distortion = shot.lens.camera, shot.lens.distortion
+    if reading.intrinsics is not None:
+        camera = opencv_camera(shot.size, *reading.intrinsics)
+    elif reading.fov_degrees is not None:
+        camera = Camera.from_fov(*shot.size, math.radians(reading.fov_degrees))
+    if reading.distortion is not None:
+        distortion = Distortion("opencv", tuple(reading.distortion))
+    elif reading.fisheye is not None:
+        distortion = Distortion("fisheye", tuple(reading.fisheye))
+    if camera is None:
+        if distortion or reading.focal_scale != 1:
+            raise WhatwhereError("The recording has no intrinsics for the lens options to act on. Give --intrinsics.")
+        return shot.lens
+    if reading.resized:
+        camera = camera.resized(*shot.size)
+    return Lens(replace(camera, fx=camera.fx * reading.focal_scale, fy=camera.fy * reading.focal_scale), distortion)
+
+
+def _poses(footage: Footage, reading: Reading) -> Matrices | None:
+    """Each shot's `T_world_camera`, or NaN."""
+    if (stored := footage.poses) is None:
+        for option in POSE_OPTIONS:
+            if (value := getattr(reading, option)) is not None and np.any(value != getattr(_DEFAULTS, option)):
+                flag = "--" + option.replace("_", "-")
+                raise WhatwhereError(f"{footage.source} has no poses for {flag} to act on. Give them with --poses.")
+        return None
+    poses = stored.in_world(reading)
+    if stored.times is not None or reading.time_shift:
+        if footage.shots[0].time is None:
+            raise WhatwhereError(f"The frames of {footage.source} have no times. Give --fps, or use --frame-shift.")
+        times = np.array([shot.time for shot in footage.shots])
+        clock = times if stored.times is None else stored.times
+        poses = interpolate(clock, poses, times + reading.time_shift, reading.max_gap)
+        if not has_pose(poses).any():
+            raise WhatwhereError(
+                f"No image of {footage.source} has a pose: the images run from {times[0]:.3f} to {times[-1]:.3f} s, "
+                f"and the poses from {clock[0]:.3f} to {clock[-1]:.3f} s. "
+                f"If they began together, pass --time-shift {clock[0] - times[0]:.6f}; if poses are sparse, --max-gap."
+            )
+    if reading.frame_shift:
+        sources = np.arange(len(poses)) + reading.frame_shift
+        inside = (sources >= 0) & (sources < len(poses))
+        poses = np.where(inside[:, None, None], poses[sources.clip(0, len(poses) - 1)], np.nan)
+    return poses @ stored.camera_mount(reading)
+
+
+def _lists_unposed_frames(footage: Footage, reading: Reading) -> bool:
+    """Whether the frames that have no pose were listed so on purpose, as the native format allows."""
+    asked = reading.skip_missing or reading.poses or reading.time_shift or reading.frame_shift
+    return footage.layout == "native" and not asked
+
+
+def _load(read: Callable[[], np.ndarray], lens: Lens, label: str) -> np.ndarray:
+    return lens.rectify(read(), label)

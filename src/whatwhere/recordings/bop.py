@@ -1,0 +1,61 @@
+"""Scenes of the BOP benchmark. Poses are world-to-camera in millimetres, and only some data sets have them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whatwhere.errors import WhatwhereError
+from whatwhere.recordings.folders import image_files
+from whatwhere.recordings.footage import Footage, file_shot, present
+from whatwhere.recordings.images import image_size
+from whatwhere.recordings.lens import Lens, opencv_camera
+from whatwhere.recordings.poses import StoredPoses, parse_poses
+from whatwhere.recordings.reading import Reading
+from whatwhere.recordings.text import fields_of, read_json
+
+CAMERAS = "scene_camera.json"
+IMAGE_FOLDERS = ("rgb", "gray")
+METRES_PER_UNIT = 0.001
+
+
+def is_bop(folder: Path) -> bool:
+    """Whether a folder is a scene."""
+    return (folder / CAMERAS).is_file()
+
+
+def bop_footage(folder: Path, reading: Reading) -> Footage:
+    """A scene's images, by id. Each has its own intrinsics."""
+    kinds = IMAGE_FOLDERS if reading.images is None else (reading.images,)
+    if not (files := next(filter(None, (image_files(folder / kind) for kind in kinds)), None)):
+        raise WhatwhereError(f"{folder} has no images in {' or '.join(kinds)}.")
+    by_id = {int(file.stem): file for file in files if file.stem.isdecimal()}
+    listing, size = folder / CAMERAS, image_size(files[0])
+    cameras = read_by_id(listing)
+    ids = sorted(cameras)
+    paths = [by_id.get(each, files[0].with_stem(f"{each:06d}")) for each in ids]
+    found, notes = present(paths, listing, skip_missing=reading.skip_missing)
+    shots, matrices = [], np.full((len(found), 4, 4), np.nan)
+    for row, index in enumerate(found):
+        fields, place = cameras[ids[index]], f"{listing}, image {ids[index]}"
+        with fields_of(place):
+            (fx, _, cx), (_, fy, cy), _ = np.array(fields["cam_K"], np.float64).reshape(3, 3)
+            shots.append(file_shot(paths[index].stem, paths[index], size, Lens(opencv_camera(size, fx, fy, cx, cy))))
+            if "cam_R_w2c" in fields:
+                matrices[row] = bop_pose(fields, "w2c", place, allow_missing=reading.skip_missing)
+    poses = None if np.isnan(matrices).all() else StoredPoses(matrices, world_to_camera=True)
+    return Footage(folder, shots, poses, layout="bop", notes=notes)
+
+
+def read_by_id(path: Path) -> dict[int, Any]:
+    """One of a scene's JSON files, by image id."""
+    with fields_of(path):
+        return {int(key): value for key, value in read_json(path).items()}
+
+
+def bop_pose(fields: Mapping[str, Any], kind: str, place: str, *, allow_missing: bool = False) -> np.ndarray:
+    """The pose `w2c` or `m2c`, in metres."""
+    rotation = np.array(fields[f"cam_R_{kind}"], np.float64).reshape(3, 3)
+    shift = np.array(fields[f"cam_t_{kind}"], np.float64).reshape(3, 1) * METRES_PER_UNIT
+    return parse_poses([np.hstack([rotation, shift])], [place], allow_missing=allow_missing)[0]
