@@ -76,6 +76,7 @@ def _serve(module: str) -> None:
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:
         while True:
             function, arguments = pickle.load(sys.stdin.buffer)
+            reply: tuple[Any, Exception | None]
             try:
                 reply = (function(*arguments), None)
             except Exception as error:
