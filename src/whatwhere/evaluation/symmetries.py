@@ -70,7 +70,7 @@ def _symmetries(parts: tuple[Instance, ...]) -> Symmetries:
     for steps, kept in ROUNDS:
         turns, misfits = surface.fit(turns, steps)
         turns = _distinct(turns[np.argsort(misfits)])[:kept]
-    turns = np.array([turn for turn in turns if surface.keeps(turn)]).reshape(-1, 3, 3)
+    turns = np.array([turn for turn in turns if all(map(surface.keeps, _repeats(turn)))]).reshape(-1, 3, 3)
     for axis in unit(Rotation.from_matrix(turns).as_rotvec()) if len(turns) else ():
         if all(surface.keeps(turn) for turn in Rotation.from_rotvec(np.outer(AXIS_TURNS, axis)).as_matrix()):
             return Symmetries(np.concatenate([identity, turns[turns @ axis @ axis < -math.cos(SAME_TURN)][:1]]), axis)
@@ -138,6 +138,13 @@ def _starts(points: Float[np.ndarray, "n 3"], anywhere: Rotations) -> Rotations:
     turns = np.concatenate([Rotation.from_rotvec(np.concatenate(vectors)).as_matrix(), anywhere])
     change = np.linalg.norm(turns @ moments @ turns.mT - moments, axis=(1, 2)) / np.linalg.norm(moments)
     return _distinct(turns[np.argsort(change)[: max(np.count_nonzero(change < MOMENT_SLACK), 1)]])
+
+
+def _repeats(turn: Float[np.ndarray, "3 3"]) -> Rotations:
+    """The turn and its multiples up to a half turn. A small one that hides in the tolerances fails when repeated."""
+    vector = Rotation.from_matrix(turn).as_rotvec()
+    count = int((math.pi + SAME_TURN) / np.linalg.norm(vector))
+    return Rotation.from_rotvec(np.outer(np.arange(1, count + 1), vector)).as_matrix()
 
 
 def _distinct(turns: Rotations) -> Rotations:

@@ -78,6 +78,7 @@ def _instance(part: Part, metres: float) -> Instance | None:
     if material.texture is not None and part.uv is None:
         raise WhatwhereError("a surface has a texture but no texture coordinates")
 
+    colours: np.ndarray | None
     if part.colours is None and part.face_colours is not None:
         used, faces = faces.ravel(), np.arange(faces.size).reshape(-1, 3)
         colours = part.face_colours[sound].repeat(3, axis=0)

@@ -71,7 +71,7 @@ def read_obj(data: bytes, assets: Assets) -> list[Part]:
     parts = []
     for parsed in _meshes(obj.load_obj(io.StringIO(text), resolver=library)):
         part = _part(parsed)
-        number = getattr(getattr(parsed["visual"], "material", None), "name", None)
+        number = getattr(getattr(parsed["visual"], "material", None), "name", "")
         if number in numbers.values():
             material, uv_map = materials[known[int(number)]]
             if material.texture is not None and part.uv is not None:

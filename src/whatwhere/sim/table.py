@@ -154,8 +154,9 @@ def cluttered_frame(scene: TableScene, rng: np.random.Generator) -> ClutteredFra
     small = camera.resized(max(camera.width // 4, 1), max(camera.height // 4, 1))
     wide = Camera(2 * small.width, 2 * small.height, small.fx, small.fy, small.width, small.height)
     for _ in range(ATTEMPTS):
-        place = rng.uniform(*settings.distance), rng.uniform(0, 2 * np.pi), rng.uniform(*settings.elevation)
-        T = _aimed(centre, *map(np.array, place), rng.uniform(-settings.wobble, settings.wobble, 3))
+        ranges = (settings.distance, (0, 2 * np.pi), settings.elevation)
+        distance, azimuth, elevation = (np.array(rng.uniform(*limits)) for limits in ranges)
+        T = _aimed(centre, distance, azimuth, elevation, rng.uniform(-settings.wobble, settings.wobble, 3))
         ids = render(scene.parts(), small, T).instances
         visible = tuple(
             min(float((ids == i + 1).sum() / max(np.count_nonzero(render(scene.parts(i), wide, T).instances), 1)), 1.0)
