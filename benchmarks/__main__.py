@@ -3,11 +3,12 @@
 import json
 import sys
 import time
-from typing import Literal
+from functools import partial
+from typing import Annotated
 
 import tyro
 
-from benchmarks import kitchen, paper, rooms, speed
+from benchmarks import clutter, eth80, kitchen, paper, rooms, speed, ycb14, ycb77
 from benchmarks.results import RESULTS, Options, commit, hardware
 from whatwhere.errors import WhatwhereError
 
@@ -17,12 +18,19 @@ PROTOCOLS = {
     "seeds": rooms.seeds,
     "kitchen": kitchen.kitchen,
     "paper": paper.paper,
+    "ycb14": ycb14.ycb14,
+    "ycb14-paper": ycb14.ycb14_paper,
+    "ycb77": ycb77.ycb77,
+    "eth80": eth80.eth80,
+    "eth80-tune": partial(eth80.eth80, tuning=True),
+    "clutter": clutter.clutter,
     "speed": speed.speed,
 }
+UNRECORDED = ("eth80-tune",)  # Figures to tune on are not results.
 
 
 def main(
-    name: Literal["rooms", "dim-rooms", "seeds", "kitchen", "paper", "speed"],
+    name: Annotated[str, tyro.conf.arg(constructor=tyro.extras.literal_type_from_choices(PROTOCOLS))],
     /,
     seed: int | None = None,
     quick: bool = False,
@@ -38,7 +46,7 @@ def main(
     about = {"benchmark": name, "commit": commit(), "hardware": hardware(), "seed": options.seed, "quick": quick}
     figures = PROTOCOLS[name](options)
     result = about | {"seconds": round(time.monotonic() - started, 1)} | figures
-    if seed is None and not quick:
+    if seed is None and not quick and name not in UNRECORDED:
         RESULTS.mkdir(exist_ok=True)
         (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=2) + "\n")
     print(json.dumps(result))

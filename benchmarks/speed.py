@@ -1,4 +1,4 @@
-"""`speed`: segmenting and simulating at 128x128."""
+"""`speed`: segmenting and simulating at 128x128, teaching, and looking."""
 
 import statistics
 import subprocess
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cache import COMMAND
+from benchmarks.look_speed import look_speed
 from benchmarks.results import Figures, Options, target
 from benchmarks.rooms import FIRST_TEST_SEED
 from whatwhere import Recording, Segmenter
@@ -23,6 +24,13 @@ PAPER_CALLS = 40
 
 
 def speed(options: Options) -> Figures:
+    """Discovery's times and recognition's."""
+    discovery, recognition = _discovery_speed(options), look_speed(options)
+    targets = discovery.pop("targets") | recognition.pop("targets")
+    return discovery | recognition | {"targets": targets}
+
+
+def _discovery_speed(options: Options) -> Figures:
     """The shipped model beside the paper's networks at full width, whose untrained weights take as long."""
     fast = Segmenter.pretrained()
     config = ModelConfig(PaperRecipe(), fast.config.camera, fast.config.scale, fast.config.stride)
