@@ -7,12 +7,12 @@ import numpy as np
 from whatwhere.errors import WhatwhereError
 from whatwhere.recognition.capture.aim import Pointer, ball_of_box, ball_of_convergence
 from whatwhere.recognition.capture.frames import frame_named, posed_frames, shortfall
+from whatwhere.recognition.capture.hollows import hollow_out
 from whatwhere.recognition.capture.hull import close_unseen_side, visual_hull
 from whatwhere.recognition.capture.lesson import Lesson
 from whatwhere.recognition.capture.masked import ball_of_masks, cut_to_mask, mask_box, masked_shots
 from whatwhere.recognition.capture.search import find_object
 from whatwhere.recognition.capture.shots import Shot, bearings, spread_out
-from whatwhere.recognition.capture.stereo import hollow_out
 from whatwhere.recognition.capture.support import Plane
 from whatwhere.recognition.capture.tangency import align_silhouettes
 from whatwhere.recognition.capture.volume import Volume

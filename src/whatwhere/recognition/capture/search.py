@@ -1,37 +1,44 @@
 """Finding the object in frames without masks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.viewpoints import sphere_directions, unit
 from whatwhere.recognition.capture.aim import Pointer
+from whatwhere.recognition.capture.exposure import even_out, exposed
 from whatwhere.recognition.capture.frames import LEAST_VIEWS, by_bearing, facing, shortfall
 from whatwhere.recognition.capture.hull import lenient_hull
-from whatwhere.recognition.capture.separation import Separator
+from whatwhere.recognition.capture.separation import Separator, tidy
 from whatwhere.recognition.capture.shots import Ball, Shot, Sight, bearings
-from whatwhere.recognition.capture.stereo import free_share, scene_depths
+from whatwhere.recognition.capture.stereo import DepthMap, free_share, scene_depths
 from whatwhere.recognition.capture.support import Plane, fit_support
+from whatwhere.recognition.capture.things import (
+    ROOM,
+    ball_around,
+    likeliest,
+    not_found,
+    possible_part,
+    search_space,
+    solid_part,
+    touching,
+    unhidden,
+)
 from whatwhere.recognition.capture.tracks import adjust, follow_corners
-from whatwhere.recognition.capture.volume import BAND, Volume
+from whatwhere.recognition.capture.volume import Volume
 from whatwhere.recordings.clip import Frame
 
 MOST_FRAMES = 60
 KEPT_SIDE, TRACK_SIDE, DEPTH_SIDE, MASK_SIDE = 640, 360, 160, 320
-WIDE_CELLS, CLOSE_CELLS = 88**3, 88**3
-SOLID, POSSIBLE = 0.2, 0.75  # The share of depth maps that may see through a sure, and a possible, part of the object.
-AIM = 0.25  # Radii of the ball by which the views may miss the object.
-LEAST_CELLS = 20
-ROOM = 1.4  # The radius of the close look, over that of what the wide look found.
-ROUNDS = 4
+CONTEXT = 0.35  # Share of the distance that is kept around even a small object, for its corners.
+WELL_TEXTURED = 300  # Corners that fix the support without help from depth maps.
+LOOKS, ROUNDS = 3, 4
 OVERRULED = 0.08  # Share of the masks that may miss a part while they are refined.
-MOST_HIDDEN = 0.03  # Share of the silhouette that a neighbour may cover.
+FLAT = 0.85  # Overlap of opposite views' masks, by way of the support.
 LEAST_AGREEMENT = 0.75
-HELP = "Mark it with --box on one frame, or give masks."
 
 
 def find_object(frames: Sequence[Frame], ball: Ball, pointer: Pointer | None) -> tuple[list[Shot], Plane | None]:
@@ -39,53 +46,79 @@ def find_object(frames: Sequence[Frame], ball: Ball, pointer: Pointer | None) ->
     frames = by_bearing(facing(frames, ball.centre), ball.centre, MOST_FRAMES)
     if reason := shortfall([Sight.of(frame) for frame in frames], ball.centre):
         raise WhatwhereError(reason)
-    kept = [
-        shot
-        for frame in frames
-        for shot in around([Shot.load(frame)], replace(ball, radius=1.2 * ball.radius), KEPT_SIDE)
-    ]
-    kept, support = _survey(kept, ball)
+    distance = np.median([np.linalg.norm(Sight.of(frame).position - ball.centre) for frame in frames])
+    roomy = replace(ball, radius=max(ROOM * ball.radius, CONTEXT * float(distance)))
+    shots = [shot for frame in frames for shot in around([Shot.load(frame)], roomy, KEPT_SIDE)]
+    if len(shots) < LEAST_VIEWS:
+        raise WhatwhereError("The object is only a few pixels across. Move the camera nearer.")
+    shots, support, maps = _survey(shots, ball)
 
-    wide = around(kept, ball, DEPTH_SIDE)
-    maps = scene_depths(wide, ball, support)
-    if support is None and maps and (support := fit_support(np.concatenate([m.points() for m in maps]), wide, ball)):
-        maps = scene_depths(wide, ball, support)
-    grid = _space(ball, support, pointer=None, cells=WIDE_CELLS)
-    solid = _solid(grid, free_share(grid, maps, 1.0))
-    rough = _likeliest(solid, ball, pointer)
-    others = solid.holding(np.where(ndimage.binary_dilation(rough.values > 0, iterations=3), -1, solid.values))
-
-    points = rough.places(rough.values > 0)
-    centre = (points.min(axis=0) + points.max(axis=0)) / 2
-    close = Ball(centre, ROOM * float(np.linalg.norm(points - centre, axis=1).max() + 2 * rough.step))
-    shots = around([_sharpest(shot, close) for shot in kept], close, MASK_SIDE)
-    maps = scene_depths(around(shots, close, DEPTH_SIDE), close, support)
-    shots = _unhidden(shots, rough, others)
-    grid = _space(close, support, pointer, CLOSE_CELLS)
-    free = free_share(grid, maps, 1.5)
-    seed = _touching(_solid(grid, free), points)
-    grid = grid.holding(np.minimum(grid.values, (POSSIBLE - ndimage.gaussian_filter(free, 1.0)) * 10))
-    return refine_masks(shots, seed, grid, support), support
+    space = search_space(ball, support, None)
+    search = _Search(shots, ball, support, pointer)
+    try:
+        return search.outline(solid_part(space, free_share(space, maps, 1.0)), by_depth=True), support
+    except WhatwhereError:
+        return search.outline(_standing_out(around(shots, ball, MASK_SIDE), ball, space), by_depth=False), support
 
 
-def refine_masks(shots: Sequence[Shot], seed: Volume, space: Volume, support: Plane | None) -> list[Shot]:
-    """Take turns at masks from the solid and a solid from the masks, within `space`."""
-    separator, solid = Separator(shots, np.mean(seed.bounds(), axis=0), support), seed
-    core = seed.places(seed.values > 0)
-    silhouettes = [solid.surface.depth(shot) > 0 for shot in shots]
-    for _ in range(ROUNDS):
-        shots = separator.masks(silhouettes)
-        solid = _touching(lenient_hull(space, shots, round(OVERRULED * len(shots))), core)
-        silhouettes = [solid.surface.depth(shot) > 0 for shot in shots]
-    masked = []
-    for shot, silhouette in zip(shots, silhouettes, strict=True):
-        near = cv2.dilate(silhouette.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-        mask = _without_pinholes(shot.silhouette & near, silhouette)
-        if (mask & silhouette).sum() > LEAST_AGREEMENT * (mask | silhouette).sum():
-            masked.append(replace(shot, mask=mask))
-    if len(masked) < max(LEAST_VIEWS, len(shots) / 2):
-        raise WhatwhereError(f"The views do not agree on the outline of one still object. {HELP}")
-    return masked
+@dataclass(frozen=True, eq=False)
+class _Search:
+    shots: Sequence[Shot]
+    ball: Ball
+    support: Plane | None
+    pointer: Pointer | None
+
+    def outline(self, things: Volume, *, by_depth: bool) -> list[Shot]:
+        """Masks of the likeliest of the things that the wide look found."""
+        found = likeliest(things, self.ball, self.pointer)
+        others = things.holding(np.where(ndimage.binary_dilation(found.values > 0, iterations=3), -1, things.values))
+        # It may be only a part, such as the label on a plain bottle.
+        for _ in range(LOOKS):
+            close = ball_around(found)
+            if close.radius > ROOM**2 * self.ball.radius:
+                break
+            masked, found = self._look_closely(close, found, others, by_depth)
+            if np.linalg.norm(found.surface.points - close.centre, axis=1).max() < close.radius - 2 * found.step:
+                masked = _tidied(masked, found, self.pointer)
+                if self.support is not None and _painted(masked, close, self.support):
+                    raise not_found("only a flat mark", self.pointer)
+                return masked
+        raise not_found("something that goes on into its surroundings", self.pointer)
+
+    def _look_closely(self, ball: Ball, solid: Volume, others: Volume, by_depth: bool) -> tuple[list[Shot], Volume]:
+        """Take turns at masks from the solid and a solid from the masks."""
+        shots = around([_sharpest(shot, ball) for shot in self.shots], ball, MASK_SIDE)
+        space = search_space(ball, self.support, self.pointer)
+        if by_depth or self.support is not None:
+            free = free_share(space, scene_depths(around(shots, ball, DEPTH_SIDE), ball, self.support), 1.5)
+            if by_depth:
+                solid = touching(solid_part(space, free), solid.places(solid.values > 0), self.pointer)
+            space = possible_part(space, free)
+        shots, core = unhidden(shots, solid, others), solid.places(solid.values > 0)
+        separator = Separator(shots, ball.centre, self.support)
+        for _ in range(ROUNDS):
+            shots = separator.masks([solid.surface.depth(shot) > 0 for shot in shots])
+            solid = touching(lenient_hull(space, shots, round(OVERRULED * len(shots))), core, self.pointer)
+        return shots, solid
+
+
+def _standing_out(shots: Sequence[Shot], ball: Ball, space: Volume) -> Volume:
+    """What has colours that are common only in the middle of the ball. Depth misses plain and thin things."""
+    discs = []
+    for shot in shots:
+        toward = ball.centre - shot.position
+        discs.append(unit(shot.rays()) @ toward > np.sqrt(max(toward @ toward - (ball.radius / 2) ** 2, 0)))
+    masked = Separator(shots, ball.centre, None).masks(discs, loose=True)
+    return lenient_hull(space, masked, round(2 * OVERRULED * len(shots)))
+
+
+def _painted(shots: Sequence[Shot], ball: Ball, support: Plane) -> bool:
+    """Whether a flat shape on the support would have these masks too."""
+    shares = []
+    for shot, other in zip(shots, np.argmin((ways := bearings(shots, ball.centre)) @ ways.T, axis=1), strict=True):
+        flat = support.warp(shots[other].silhouette * np.uint8(255), shots[other], shot) > 127
+        shares.append((flat & shot.silhouette).sum() / (flat | shot.silhouette).sum())
+    return bool(np.median(shares) > FLAT)
 
 
 def around(shots: Sequence[Shot], ball: Ball, side: int) -> list[Shot]:
@@ -94,15 +127,43 @@ def around(shots: Sequence[Shot], ball: Ball, side: int) -> list[Shot]:
     return [shot.cut(window, side) for shot in shots if (window := shot.window(shell))]
 
 
-def _survey(shots: Sequence[Shot], ball: Ball) -> tuple[list[Shot], Plane | None]:
-    """Correct the poses and find the support, each of which helps with the other."""
+def _survey(shots: Sequence[Shot], ball: Ball) -> tuple[list[Shot], Plane | None, list[DepthMap]]:
+    """Correct the poses and the exposures, find the support, and take the depth of the whole ball."""
     small = [shot.cut((0, 0, shot.camera.width, shot.camera.height), TRACK_SIDE) for shot in shots]
     up = unit(bearings(shots, ball.centre).mean(axis=0))
-    moved, points = adjust(small, ball, follow_corners(small, ball, [Plane(up, float(up @ ball.centre)), None]))
-    if support := fit_support(points, moved, ball):
-        moved, points = adjust(small, ball, follow_corners(moved, ball, [support]))
-        support = fit_support(points, moved, ball)
-    return [replace(shot, T_world_camera=new.T_world_camera) for shot, new in zip(shots, moved, strict=True)], support
+    level = Plane(up, float(up @ ball.centre))
+    moved, points = adjust(small, ball, follow_corners(small, ball, [level, None]))
+    # Corners are followed better from better poses, and by way of the plane that they lie on.
+    support = fit_support(points, moved, ball)
+    moved, points = adjust(small, ball, follow_corners(moved, ball, [support, support, None]))
+    support = fit_support(points, moved, ball, least=WELL_TEXTURED)
+    moved = even_out(moved, ball.centre, [points] * len(moved))
+    shots = [_like(shot, model) for shot, model in zip(shots, moved, strict=True)]
+    wide = around(shots, ball, DEPTH_SIDE)
+    maps = scene_depths(wide, ball, support)
+    if support is None:
+        # A plain support has no corners, but its rim and the shadows on it have edges.
+        support = fit_support(np.concatenate([points, *(found.points() for found in maps)]), wide, ball)
+        maps = maps if support is None else scene_depths(wide, ball, support)
+    return shots, support, maps
+
+
+def _tidied(shots: Sequence[Shot], solid: Volume, pointer: Pointer | None) -> list[Shot]:
+    """The shots whose masks agree with the solid, without what else those masks took in."""
+    masked = []
+    for shot in shots:
+        silhouette = solid.surface.depth(shot) > 0
+        mask = tidy(shot, silhouette).silhouette
+        if (mask & silhouette).sum() > LEAST_AGREEMENT * (mask | silhouette).sum():
+            masked.append(replace(shot, mask=mask))
+    if len(masked) < max(LEAST_VIEWS, len(shots) / 2):
+        raise not_found("nothing with the outline of one still object", pointer)
+    return masked
+
+
+def _like(shot: Shot, model: Shot) -> Shot:
+    """A freshly loaded shot, at the pose and the exposure of another cut of its frame."""
+    return exposed(replace(shot, T_world_camera=model.T_world_camera), model.gain)
 
 
 def _sharpest(shot: Shot, ball: Ball) -> Shot:
@@ -110,72 +171,4 @@ def _sharpest(shot: Shot, ball: Ball) -> Shot:
     shrunk = shot.camera.fx < Sight.of(shot.frame).camera.fx
     if not shrunk or 2 * ball.radius * shot.camera.fx >= MASK_SIDE * shot.project(ball.centre)[1]:
         return shot
-    return next(
-        iter(around([replace(Shot.load(shot.frame), T_world_camera=shot.T_world_camera)], ball, MASK_SIDE)), shot
-    )
-
-
-def _space(ball: Ball, support: Plane | None, pointer: Pointer | None, cells: int) -> Volume:
-    """Where the object may be: in the ball, above the support, and behind the box."""
-    grid = Volume.between(ball.centre - ball.radius, ball.centre + ball.radius, cells)
-    points = grid.places(grid.values > 0).reshape(*grid.values.shape, 3)
-    values = (ball.radius - np.linalg.norm(points - ball.centre, axis=-1)) / grid.step
-    if support is not None:
-        values = np.minimum(values, grid.heights(support.normal, support.level) - 0.5)
-    if pointer is not None:
-        values = np.where(pointer.holds(points), values, -1)
-    return grid.holding(values.clip(-BAND, BAND))
-
-
-def _solid(space: Volume, free: np.ndarray) -> Volume:
-    """What few depth maps see through, without the film that noise leaves on the support."""
-    return space.holding(np.minimum(space.values - 1, (SOLID - free) * 10)).smoothed(0.7)
-
-
-def _likeliest(solid: Volume, ball: Ball, pointer: Pointer | None) -> Volume:
-    """The piece that is largest and nearest to the ball's centre."""
-    labels, count = ndimage.label(solid.values > 0)
-    points, owners = solid.places(labels > 0), labels[labels > 0]
-    inside = np.ones(len(points), bool) if pointer is None else pointer.holds(points)
-    nearness = np.exp(-0.5 * (np.linalg.norm(points - ball.centre, axis=1) / (AIM * ball.radius)) ** 2)
-    sizes = np.bincount(owners, inside, count + 1)
-    means = np.bincount(owners, nearness * inside, count + 1) / np.maximum(sizes, 1)
-    scores = np.cbrt(sizes) * means * (sizes >= LEAST_CELLS) * (means > np.exp(-3))
-    if not scores.any():
-        place = "where the views converge" if pointer is None else "in the box"
-        raise WhatwhereError(f"Nothing stands out from its surroundings {place}. {HELP}")
-    chosen = labels == scores.argmax()
-    if pointer is not None:
-        chosen[labels > 0] &= inside
-    return solid.holding(np.where(chosen, solid.values, -np.abs(solid.values)))
-
-
-def _touching(solid: Volume, points: np.ndarray) -> Volume:
-    """The pieces that hold a fair share of the points."""
-    labels, _ = ndimage.label(solid.values > 0)
-    cells = np.round((points - solid.origin) / solid.step).astype(int).clip(0, np.array(labels.shape) - 1)
-    hits = np.bincount(labels[tuple(cells.T)], minlength=labels.max() + 1)
-    hits[0] = 0
-    if not hits.any():
-        raise WhatwhereError(f"The object cannot be told from its surroundings. {HELP}")
-    return solid.holding(np.where((hits > 0.05 * hits.max())[labels], solid.values, -np.abs(solid.values)))
-
-
-def _unhidden(shots: Sequence[Shot], solid: Volume, others: Volume) -> list[Shot]:
-    """Leave out the views in which something else stands in front, but no more than half."""
-    if others.empty:
-        return list(shots)
-    hidden = []
-    for shot in shots:
-        own, other = solid.surface.depth(shot), others.surface.depth(shot)
-        hidden.append(((other > 0) & (other < own)).sum() / max((own > 0).sum(), 1))
-    limit = max(MOST_HIDDEN, float(np.median(hidden)))
-    return [shot for shot, share in zip(shots, hidden, strict=True) if share <= limit]
-
-
-def _without_pinholes(mask: np.ndarray, silhouette: np.ndarray) -> np.ndarray:
-    """Fill the holes that the other views do not have, and drop specks."""
-    _, holes, stats, _ = cv2.connectedComponentsWithStats((~mask).astype(np.uint8), connectivity=4)
-    mask = mask | (np.bincount(holes[~silhouette], minlength=len(stats)) == 0)[holes]
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    return mask & (stats[:, cv2.CC_STAT_AREA] > 0.01 * mask.sum())[pieces]
+    return next(iter(around([_like(Shot.load(shot.frame), shot)], ball, MASK_SIDE)), shot)

@@ -15,14 +15,20 @@ from whatwhere.recognition.capture.support import Plane
 BINS = (64, 64, 64)  # Of luma and the two chromas.
 BIN_BLUR = (1.2, 0.7, 0.7)
 ANY_COLOUR = 0.01  # The share of each histogram that is spread over all colours.
-SHADOWS, SHADOW_RARITY = (0.85, 0.7), 10  # The background may also appear this dark, for one pixel in so many.
+SHADOWS, SHADOW_RARITY = (
+    (0.9, 0.8, 0.72, 0.65),
+    12,
+)  # The background may also appear this dark, for one pixel in so many.
 WITNESS_ANGLES = (0.15, 0.4, 0.8)  # Radians to the views that say what the support looks like.
 NOT_SUPPORT = 0.1  # The least doubt that the background is the support.
 TRUST_PER_WITNESS = 1.5
-NEW_COLOUR = 0.2  # The chance that a part of the object has a colour that so far counts as background.
+NEW_COLOUR = 0.3  # The chance that a part of the object has a colour that so far counts as background.
 LEAST_SPREAD, CONTRAST_SPREAD = 1.5, 0.12  # Of a colour about its prediction: grey levels, and share of the contrast.
 STRONGEST = 4.0  # Log odds of one pixel.
 INERTIA, INERTIA_REACH = 1.5, 0.03  # Log odds for the rough silhouette, reached at this share of its size.
+STANDING_OUT = 1.2  # Log odds of a colour that belongs to the object, and not just to its neighbourhood.
+GROWTH_INERTIA = 0.3  # The share of that against parts outside it, which the other views will check anyway.
+CLEAR_EDGE = 15.0  # Grey levels between the two sides of an outline, for it to be moved to their middle.
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -43,8 +49,11 @@ class Separator:
                     predicted = support.warp(shots[m].image, shots[m], shot, cv2.BORDER_REPLICATE)
                     self._witnesses[n].append((m, _density(shot.image, predicted, spread)))
 
-    def masks(self, silhouettes: Sequence[Bool[np.ndarray, "h w"]]) -> list[Shot]:
-        """The shots with masks. These may take in other things that are not background."""
+    def masks(self, silhouettes: Sequence[Bool[np.ndarray, "h w"]], *, loose: bool = False) -> list[Shot]:
+        """The shots with masks. These may take in other things that are not background.
+
+        `loose` silhouettes only hold the object somewhere, among much background.
+        """
         depths = [_signed_distance(silhouette) for silhouette in silhouettes]
         inner, outer = [], []
         for shot, depth in zip(self._shots, depths, strict=True):
@@ -70,8 +79,8 @@ class Separator:
                 in_front = in_front + NEW_COLOUR * explained * behind
                 behind = explained * predicted + np.maximum(1 - explained, NOT_SUPPORT) ** 2 * behind
             odds = cv2.GaussianBlur(np.log(in_front / behind).clip(-STRONGEST, STRONGEST), (0, 0), 1.0)
-            inertia = INERTIA * np.clip(depth / (INERTIA_REACH * max(depth.shape)), -1, 1)
-            shots.append(replace(shot, mask=odds + inertia > 0))
+            inertia = INERTIA * np.clip(depth / (INERTIA_REACH * max(depth.shape)), -GROWTH_INERTIA, 1)
+            shots.append(replace(shot, mask=odds > STANDING_OUT if loose else odds + inertia > 0))
         return shots
 
     def _predicted(self, n: int, clear: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +92,26 @@ class Separator:
             total += trust * density
             weight += trust
         return total / weight, 1 - np.exp(-TRUST_PER_WITNESS * weight)
+
+
+def tidy(shot: Shot, silhouette: Bool[np.ndarray, "h w"]) -> Shot:
+    """Drop from the mask what the silhouette does not bear out, fill its pinholes, and sharpen its outline."""
+    mask = shot.silhouette & (cv2.dilate(silhouette.astype(np.uint8), SQUARE, iterations=2) > 0)
+    count, holes = cv2.connectedComponents((~mask).astype(np.uint8), connectivity=4)
+    mask |= (np.bincount(holes[~silhouette], minlength=count) == 0)[holes]
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    mask &= (stats[:, cv2.CC_STAT_AREA] > 0.01 * mask.sum())[pieces]
+    # A pixel of mixed colour is unlike the background, so it has counted as object however little of it is.
+    inner, outer = cv2.erode(mask.astype(np.uint8), SQUARE), (~mask).astype(np.uint8)
+    rim = mask & (inner == 0)
+    sums = [
+        cv2.blur(np.dstack([shot.image * side[..., None], side]).astype(np.float32), (3, 3))[rim]
+        for side in (inner, outer)
+    ]
+    own, other = (total[:, :3] / np.maximum(total[:, 3:], 1e-6) for total in sums)
+    clear = (sums[0][:, 3] > 0) & (sums[1][:, 3] > 0) & (np.linalg.norm(own - other, axis=1) > CLEAR_EDGE)
+    mask[rim] = ~clear | (((shot.image[rim] - (own + other) / 2) * (own - other)).sum(axis=1) > 0)
+    return replace(shot, mask=mask)
 
 
 def _local_mean(weighted: np.ndarray, weights: np.ndarray) -> Float32[np.ndarray, "h w"]:

@@ -1,7 +1,7 @@
 """Posed frames, chosen for their spread and cut down to the part that matters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cv2
@@ -90,6 +90,8 @@ class Shot(Sight):
     image: UInt8[np.ndarray, "h w 3"]
     frame: Frame
     mask: Bool[np.ndarray, "h w"] | None = None
+    gain: Float[np.ndarray, "3"] = field(default_factory=lambda: np.ones(3))
+    """What the frame's red, green and blue were multiplied by."""
 
     @classmethod
     def load(cls, frame: Frame, *, masked: bool = False) -> "Shot":

@@ -7,26 +7,21 @@ import cv2
 import numpy as np
 from jaxtyping import Float, Float32
 from numba import njit
-from scipy import ndimage
 
 from whatwhere.geometry.sweep import SUBPIXELS, best_planes, enlarge, photometric_errors
-from whatwhere.recognition.capture.hull import CRUMB
 from whatwhere.recognition.capture.shots import Ball, Shot, Sight, bearings, neighbours, spread_out
 from whatwhere.recognition.capture.support import Plane
-from whatwhere.recognition.capture.volume import BAND, Volume
+from whatwhere.recognition.capture.volume import Volume
 
 DEPTH_MAPS = 32
 ANGLES = (0.12, 0.25)  # Radians to the views that each is compared with.
-SCENE_PLANES, HOLLOW_PLANES = 72, 48
-HOLLOW_SIDE = 144
+SCENE_PLANES = 72
 PLANE_STEP, PLANE_JUMP = 0.1, 1.0
 WORSE_SIDE, NO_SHADOWS = 0.25, 1.0
 NOISE_TOLERANCE, LEAST_TOLERANCE, CONTRAST_TOLERANCE = 4.0, 5.0, 0.3
 FIRST_PLANE_BONUS = 0.03  # Where all depths match alike, the first one wins.
 UNEXPLAINED = 0.6  # The most that the first plane costs, since the true depth may lie outside the sweep.
 CLEAR_VALLEY, GOOD_MATCH = 0.25, 0.5
-HIDDEN_VOTE = 0.05  # What a view that cannot see a cell adds for leaving it solid.
-LEAST_VOTES = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,41 +58,19 @@ def scene_depths(shots: Sequence[Shot], ball: Ball, support: Plane | None) -> li
         nearest = 1 / max(distance - ball.radius, 0.3 * distance)
         span = max(nearest - np.quantile(farthest, 0.1), 0.1 * nearest)
         inverse_depths = farthest[..., None].astype(np.float32) + np.linspace(0, span, SCENE_PLANES, dtype=np.float32)
-        if found := _sweep(shots, ball.centre, n, inverse_depths, np.ones(farthest.shape, bool), noise):
+        if found := sweep(shots, ball.centre, n, inverse_depths, np.ones(farthest.shape, bool), noise):
             maps.append(found)
     return maps
 
 
 def free_share(grid: Volume, maps: Sequence[DepthMap], margin: float) -> Float32[np.ndarray, "x y z"]:
     """The share of the maps that see past each cell by over `margin` steps. It is 1 where few have it in frame."""
-    free, near, hidden, _ = _votes(grid, [replace(m, confidence=np.ones_like(m.depth)) for m in maps], margin)
+    free, near, hidden, _ = cast_votes(grid, [replace(m, confidence=np.ones_like(m.depth)) for m in maps], margin)
     total = free + near + hidden
     return np.where(total > len(maps) / 3, free / np.maximum(total, 1), np.float32(1))
 
 
-def hollow_out(hull: Volume, shots: Sequence[Shot]) -> Volume:
-    """Carve what silhouettes cannot, such as the inside of a cup, where several views agree that it is empty."""
-    shots = [shot.cut((0, 0, shot.camera.width, shot.camera.height), HOLLOW_SIDE) for shot in shots]
-    low, high = hull.bounds()
-    centre, maps, noise = (low + high) / 2, [], noise_level(shots)
-    # Fine steps near the hull, where most of the surface is.
-    behind = 0.6 * np.linalg.norm(high - low) * np.linspace(0, 1, HOLLOW_PLANES, dtype=np.float32) ** 1.5
-    for n in spread_out(bearings(shots, centre), DEPTH_MAPS):
-        depth = hull.surface.depth(shots[n])
-        inside = (depth > 0) & shots[n].silhouette
-        inverse_depths = 1 / (np.where(inside, depth, np.float32(hull.step))[..., None] + behind.astype(np.float32))
-        if inside.any() and (found := _sweep(shots, centre, n, inverse_depths, inside, noise)):
-            maps.append(found)
-    free, near, hidden, offsets = _votes(hull, maps, BAND)
-    doubt = np.maximum(LEAST_VOTES + HIDDEN_VOTE * hidden - near / 2, 0.1)
-    fused = hull.holding((offsets + BAND * (doubt - free)) / (free + near + doubt)).smoothed(1.0)
-    values = np.minimum(hull.values, fused.values + 0.5)
-    sealed = ndimage.binary_fill_holes(values > 0) & (values <= 0)
-    carved = hull.holding(np.where(sealed, BAND, values))
-    return hull if carved.empty else carved.without_crumbs(CRUMB)
-
-
-def _sweep(
+def sweep(
     shots: Sequence[Shot], centre: np.ndarray, n: int, inverse_depths: np.ndarray, inside: np.ndarray, noise: float
 ) -> DepthMap | None:
     """The best of each pixel's inverse depths, for the pixels `inside`."""
@@ -137,7 +110,7 @@ def _sweep(
     return DepthMap(shot, depth.astype(np.float32), confidence.astype(np.float32))
 
 
-def _votes(grid: Volume, maps: Sequence[DepthMap], margin: float) -> Float32[np.ndarray, "4 x y z"]:
+def cast_votes(grid: Volume, maps: Sequence[DepthMap], margin: float) -> Float32[np.ndarray, "4 x y z"]:
     """Weights of the maps that see past a cell, that meet it and that stop short, and of its depth where they meet."""
     votes = np.zeros((*grid.values.shape, 4), np.float32)
     for found in maps:

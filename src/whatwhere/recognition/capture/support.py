@@ -51,7 +51,9 @@ class Plane:
         return cv2.warpPerspective(image, self.homography(sight, other), size, flags=flags, borderMode=border)
 
 
-def fit_support(points: Float[np.ndarray, "n 3"], sights: Sequence[Sight], ball: Ball) -> Plane | None:
+def fit_support(
+    points: Float[np.ndarray, "n 3"], sights: Sequence[Sight], ball: Ball, least: int = LEAST_POINTS
+) -> Plane | None:
     """The plane with the cameras above it, many points on it and few beneath, if there is one."""
     rng = np.random.default_rng(0)
     cameras = np.array([sight.position for sight in sights]) - ball.centre
@@ -68,7 +70,7 @@ def fit_support(points: Float[np.ndarray, "n 3"], sights: Sequence[Sight], ball:
     scores = (np.abs(heights) < thickness).sum(axis=0) - 2 * (heights < -3 * thickness).sum(axis=0)
     scores *= (cameras @ normals.T - levels > thickness).mean(axis=0) > 0.9
     scores *= (-levels > CENTRE_HEIGHTS[0] * ball.radius) & (-levels < CENTRE_HEIGHTS[1] * ball.radius)
-    if scores.max() < max(LEAST_POINTS, LEAST_SHARE * len(points)):
+    if scores.max() < max(least, LEAST_SHARE * len(points)):
         return None
     normal, level = normals[scores.argmax()], levels[scores.argmax()]
     for _ in range(5):

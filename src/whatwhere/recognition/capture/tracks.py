@@ -92,7 +92,7 @@ def _follow(here: np.ndarray, there: np.ndarray, corners: np.ndarray) -> tuple[n
     found, ok, errors = cv2.calcOpticalFlowPyrLK(here, there, corners, corners.copy(), winSize=WINDOW, maxLevel=3)
     back, returned, _ = cv2.calcOpticalFlowPyrLK(there, here, found, found.copy(), winSize=WINDOW, maxLevel=3)
     contrast = cv2.blur(cv2.absdiff(here, np.full_like(here, 128)), WINDOW)[tuple(corners.T[::-1].astype(int))]
-    alike = errors.ravel() < contrast * 1.4 * (1 - LEAST_LIKENESS)
+    alike = np.where(ok, errors, np.float32(np.inf)).ravel() < contrast * 1.4 * (1 - LEAST_LIKENESS)
     return found, (ok & returned).ravel().astype(bool) & alike & (np.linalg.norm(back - corners, axis=1) < ROUND_TRIP)
 
 
