@@ -1,6 +1,7 @@
 """Fixation: a virtual camera, turned about the real one's centre, that sees a candidate centred and at one size."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +14,7 @@ from whatwhere.recordings.observation import Observation
 
 IMAGE_UP = (0.0, -1.0, 0.0)
 SMALLEST_LEVEL = 16
+BLENDED, NEAREST = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +42,25 @@ class Fixation:
         c, s = math.cos(angle), math.sin(angle)
         return Fixation(self.R_camera_virtual @ np.array([[c, -s, 0], [s, c, 0], [0, 0, 1]]), self.spread)
 
+    def offset(self, other: "Fixation") -> float:
+        """How far from this one's centre the other's lies, in halves of this one's side."""
+        x, y, z = other.R_camera_virtual[:, 2] @ self.R_camera_virtual
+        return math.hypot(x, y) / max(z, 1e-9) / self.spread
+
     def camera(self, size: int) -> Camera:
         """Its intrinsics at `size` pixels a side."""
         focal = size / 2 / self.spread
         return Camera(size, size, focal, focal, size / 2, size / 2)
+
+    def to_pixels(self, real: Camera, size: int) -> Float[np.ndarray, "3 3"]:
+        """The homography from its image to the real one. As in OpenCV, both count from the first pixel's centre."""
+        step = 2 * self.spread / size
+        to_rays = np.array([[step, 0, step / 2 - self.spread], [0, step, step / 2 - self.spread], [0, 0, 1]])
+        return (
+            np.array([[real.fx, 0, real.cx - 0.5], [0, real.fy, real.cy - 0.5], [0, 0, 1]])
+            @ self.R_camera_virtual
+            @ to_rays
+        )
 
 
 class Retina:
@@ -67,19 +84,18 @@ class Retina:
 
     def cut(self, fixation: Fixation, size: int) -> Float[np.ndarray, "size size 5"]:
         """Red, green, blue, the mask, and 1 where the real image reaches. Beyond it the border is repeated."""
-        focal = size / 2 / fixation.spread
-        level = self.level(math.sqrt(self.camera.fx * self.camera.fy) / focal)
-        real = self.camera.resized(level.shape[1], level.shape[0])
-        # OpenCV counts from the first pixel's centre.
-        to_pixels = np.array([[real.fx, 0, real.cx - 0.5], [0, real.fy, real.cy - 0.5], [0, 0, 1]])
-        offset = (0.5 - size / 2) / focal
-        to_rays = np.array([[1 / focal, 0, offset], [0, 1 / focal, offset], [0, 0, 1]])
-        warp = to_pixels @ fixation.R_camera_virtual @ to_rays
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        crop = np.empty((size, size, 5), np.float32)
-        crop[..., :4] = cv2.warpPerspective(level, warp, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        crop[..., :4] *= 1 / 255
-        steps = np.arange(size, dtype=np.float32)
-        x, y, z = (row[0] * steps + (row[1] * steps + row[2])[:, None] for row in warp.astype(np.float32))
-        crop[..., 4] = (x > -0.5 * z) & (x < (real.width - 0.5) * z) & (y > -0.5 * z) & (y < (real.height - 0.5) * z)
-        return crop
+        return self.cuts([fixation], size)[0]
+
+    def cuts(self, fixations: Sequence[Fixation], size: int) -> Float[np.ndarray, "n size size 5"]:
+        """Several at once."""
+        crops = np.empty((len(fixations), size, size, 5), np.uint8)
+        for crop, fixation in zip(crops, fixations, strict=True):
+            level = self.level(math.sqrt(self.camera.fx * self.camera.fy) * 2 * fixation.spread / size)
+            warp = fixation.to_pixels(self.camera.resized(level.shape[1], level.shape[0]), size)
+            crop[..., :4] = cv2.warpPerspective(
+                level, warp, (size, size), flags=BLENDED, borderMode=cv2.BORDER_REPLICATE
+            )
+            crop[..., 4] = cv2.warpPerspective(
+                np.full(level.shape[:2], 255, np.uint8), warp, (size, size), flags=NEAREST
+            )
+        return crops * np.float32(1 / 255)

@@ -7,6 +7,11 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from whatwhere.recognition.fast.networks import CROP_RADII
+from whatwhere.recognition.fixation import Fixation
+
+WIDEST_SPREAD = 2.0
+
 
 class Moments(NamedTuple):
     """In units of half the crop's side, from its centre."""
@@ -28,3 +33,14 @@ def moments(mask: Float[np.ndarray, "s s"]) -> Moments | None:
     x, y = (sums["m10"] / area + 0.5) / half - 1, (sums["m01"] / area + 0.5) / half - 1
     radius = math.sqrt(max((sums["mu20"] + sums["mu02"]) / area, 0.25)) / half
     return Moments(x, y, radius, math.atan2(2 * sums["mu11"], sums["mu20"] - sums["mu02"]) / 2)
+
+
+def refixated(fixation: Fixation, shape: Moments) -> Fixation:
+    """The fixation that has this silhouette in its centre, at the usual size, with the long axis level."""
+    x, y = shape.x * fixation.spread, shape.y * fixation.spread
+    length = math.sqrt(1 + x * x + y * y)
+    a, b, c = x / length, y / length, 1 / length
+    k = 1 / (1 + c)
+    turn = np.array([[1 - k * a * a, -k * a * b, a], [-k * a * b, 1 - k * b * b, b], [-a, -b, c]])
+    spread = min(CROP_RADII * shape.radius * fixation.spread * c**1.5, WIDEST_SPREAD)
+    return Fixation(fixation.R_camera_virtual @ turn, spread).rolled(shape.angle)

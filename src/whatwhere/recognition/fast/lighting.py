@@ -1,0 +1,107 @@
+"""Light a drawing so that it matches a patch: smooth shading over the normals, and a white balance."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float32, Float64
+from numba import njit
+
+from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, NORMAL, f32
+
+SEEN, MASK, WEIGHT, BACKDROP, SPREAD = 0, 3, 4, 5, 8  # Where each begins among a patch's channels.
+TERMS = 9
+# What shading costs, against the data's weight of 1, for each term: constant, linear and quadratic in the normal.
+STIFFNESS = (1e-6, 2e-3, 2e-3, 4e-3, 1e-2, 1e-2, 1e-2, 1e-2, 1e-2)
+DARKEST_SHADE, MOST_CAST = 0.1, 0.25
+CAST_STIFFNESS = 0.03
+
+
+@njit(nogil=True, cache=True, fastmath=True, inline="always")
+def _terms(drawing: Float32[np.ndarray, "h w 8"], y: int, x: int) -> tuple:
+    nx, ny, nz = drawing[y, x, NORMAL], drawing[y, x, NORMAL + 1], drawing[y, x, NORMAL + 2] + f32(0.7)
+    return f32(1), nx, ny, nz, nx * nx - ny * ny, f32(2) * nx * ny, f32(2) * nx * nz, f32(2) * ny * nz, nz * nz
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def solve(matrix: Float64[np.ndarray, "n n"], vector: Float64[np.ndarray, "n"]) -> Float64[np.ndarray, "n"]:
+    """Solve a small positive definite system, given its lower triangle. LAPACK would wake threads for this."""
+    size, lower, result = len(vector), matrix.copy(), vector.copy()
+    for i in range(size):
+        for j in range(i + 1):
+            for k in range(j):
+                lower[i, j] -= lower[i, k] * lower[j, k]
+            lower[i, j] = math.sqrt(max(lower[i, i], 1e-30)) if i == j else lower[i, j] / lower[j, j]
+        for k in range(i):
+            result[i] -= lower[i, k] * result[k]
+        result[i] /= lower[i, i]
+    for i in range(size - 1, -1, -1):
+        for k in range(i + 1, size):
+            result[i] -= lower[k, i] * result[k]
+        result[i] /= lower[i, i]
+    return result
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 9"]) -> Float64[np.ndarray, "9"]:
+    matrix, vector = np.zeros((TERMS, TERMS)), np.zeros(TERMS)
+    for y in range(len(patch)):
+        for x in range(patch.shape[1]):
+            cover = drawing[y, x, COVERAGE]
+            if cover < 0.2:
+                continue
+            energy = agreement = f32(0)
+            for c in range(3):
+                albedo = cover * drawing[y, x, COLOUR + c]
+                energy += albedo * albedo
+                agreement += albedo * (patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c])
+            trust = cover * cover * patch[y, x, WEIGHT] * (patch[y, x, MASK] + f32(0.05))
+            terms = _terms(drawing, y, x)
+            for i in range(TERMS):
+                vector[i] += trust * agreement * terms[i]
+                for j in range(i + 1):
+                    matrix[i, j] += trust * energy * terms[i] * terms[j]
+    total = matrix[0, 0] + 1e-4
+    vector[0] += 1e-4
+    matrix[0, 0] = total
+    for i in range(TERMS):
+        matrix[i, i] += total * STIFFNESS[i]
+    return solve(matrix, vector)
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 9"]) -> tuple:
+    """The predicted patch with each pixel's shade as a fourth channel; the shading's terms; and the colour cast.
+
+    The cast is the angle between the mean colours of the patch and of the drawing, before any white balance.
+    """
+    light = _shading(drawing, patch).astype(f32)
+    predicted = np.empty((*patch.shape[:2], 4), f32)
+    energy, agreement, drawn, seen = np.zeros(3), np.zeros(3), np.full(3, 1e-9), np.full(3, 1e-9)
+    for y in range(len(patch)):
+        for x in range(patch.shape[1]):
+            cover, shade = drawing[y, x, COVERAGE], f32(0)
+            if cover > 0:
+                terms = _terms(drawing, y, x)
+                for i in range(TERMS):
+                    shade += light[i] * terms[i]
+                shade = max(shade, f32(DARKEST_SHADE))
+                trust = cover * cover * patch[y, x, WEIGHT] * (patch[y, x, MASK] + f32(0.05))
+                for c in range(3):
+                    mine = cover * shade * drawing[y, x, COLOUR + c]
+                    theirs = patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c]
+                    energy[c] += trust * mine * mine
+                    agreement[c] += trust * mine * theirs
+                    # The small grey keeps the hue of a nearly black object from counting.
+                    drawn[c] += trust * (mine + f32(0.05))
+                    seen[c] += trust * (theirs + f32(0.05))
+            predicted[y, x, 3] = shade
+    stiffness = CAST_STIFFNESS * energy.sum() + 1e-9
+    gains = np.clip((agreement + stiffness) / (energy + stiffness), 1 - MOST_CAST, 1 + MOST_CAST).astype(f32)
+    for y in range(len(patch)):
+        for x in range(patch.shape[1]):
+            cover = drawing[y, x, COVERAGE]
+            for c in range(3):
+                colour = min(gains[c] * predicted[y, x, 3] * drawing[y, x, COLOUR + c], f32(1))
+                predicted[y, x, c] = cover * colour + (f32(1) - cover) * patch[y, x, BACKDROP + c]
+    cosine = (drawn * seen).sum() / math.sqrt((drawn * drawn).sum() * (seen * seen).sum())
+    return predicted, light, math.acos(min(cosine, 1.0))

@@ -1,0 +1,106 @@
+"""The belief about one attended object: a weighted set of hypotheses, each tested on the same looks."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import expit, softmax
+
+from whatwhere.geometry.viewpoints import turn_between
+from whatwhere.recognition.fast.hypotheses import Hypothesis, Look
+from whatwhere.recognition.fast.sightings import SAME_POSE, Sighting
+
+MOST_LOOKS = 4
+SAME_VIEW = math.radians(10)  # A look this near to a remembered one replaces it, since their errors are the same.
+MOST_HYPOTHESES = 5
+FRESH_HYPOTHESES = 3
+FORGOTTEN_NATS = 25.0
+DEPTHS = np.geomspace(1 / 6, 6, 60)  # Times the believed range, where an object of unknown size may be.
+
+
+class Track:
+    """Never changed: another look gives another track."""
+
+    def __init__(self, hypotheses: Sequence[Hypothesis], found: dict[Look, list[Sighting]]) -> None:
+        ranked = sorted(hypotheses, key=lambda hypothesis: -hypothesis.evidence)
+        self.hypotheses: list[Hypothesis] = []
+        for hypothesis in ranked:
+            if hypothesis.evidence > ranked[0].evidence - FORGOTTEN_NATS and not any(
+                _same(hypothesis, other) for other in self.hypotheses
+            ):
+                self.hypotheses.append(hypothesis)
+        del self.hypotheses[MOST_HYPOTHESES:]
+        self.best, self._found, self.looks = ranked[0], found, list(found)
+
+    @classmethod
+    def begun(cls, look: Look, sightings: Sequence[Sighting]) -> "Track":
+        """From one look."""
+        return cls([Hypothesis(each.name, each.column, {look: each}) for each in sightings], {look: list(sightings)})
+
+    def continued(self, look: Look, sightings: Sequence[Sighting]) -> "Track":
+        """Old hypotheses are tested on the new look, and what the new look suggests is tested on the old ones."""
+        nearest = max(self.looks, key=lambda old: old.gaze @ look.gaze)
+        replaces = len(self.looks) >= MOST_LOOKS or nearest.gaze @ look.gaze > math.cos(SAME_VIEW)
+        kept = [old for old in self.looks if not (replaces and old is nearest)]
+        found = {old: list(self._found[old]) for old in kept} | {look: list(sightings)}
+        hypotheses = [hypothesis.extended(look, found) for hypothesis in self.hypotheses]
+        hypotheses = [hypothesis.without(nearest) for hypothesis in hypotheses] if replaces else hypotheses
+        for sighting in sightings[:FRESH_HYPOTHESES]:
+            if not any(hypothesis.sightings[look] is sighting for hypothesis in hypotheses):
+                hypothesis = Hypothesis(sighting.name, sighting.column, {look: sighting})
+                for old in kept:
+                    hypothesis = hypothesis.extended(old, found)
+                hypotheses.append(hypothesis)
+        return Track(hypotheses, found)
+
+    @cached_property
+    def weights(self) -> Float[np.ndarray, "n"]:
+        """Of the hypotheses, if the object is known."""
+        return softmax([hypothesis.evidence for hypothesis in self.hypotheses])
+
+    @cached_property
+    def probabilities(self) -> dict[str | None, float]:
+        """Of the names that have a hypothesis, and of None."""
+        odds = np.array([hypothesis.odds for hypothesis in self.hypotheses])
+        result: dict[str | None, float] = {None: float(self.weights @ expit(-odds))}
+        for hypothesis, share in zip(self.hypotheses, self.weights * expit(odds), strict=True):
+            result[hypothesis.name] = result.get(hypothesis.name, 0.0) + float(share)
+        return result
+
+    @property
+    def known(self) -> float:
+        """The probability that the object is in the library."""
+        return 1 - self.probabilities[None]
+
+    @cached_property
+    def place(self) -> Float[np.ndarray, "3"]:
+        """The object's centre in the world. For an unknown one it is where the gazes meet, once there are two."""
+        believed = self.best.T_world_surface[:3, 3]
+        if self.known > 0.5:
+            return believed
+        across = np.array([np.eye(3) - np.outer(look.gaze, look.gaze) for look in self.looks])
+        eyes = np.array([look.T_world_camera[:3, 3] for look in self.looks])
+        pull = 1e-3
+        return np.linalg.solve(
+            across.sum(axis=0) + pull * np.eye(3), np.einsum("nij,nj->i", across, eyes) + pull * believed
+        )
+
+    def miss(self, look: Look) -> float:
+        """How far a look's target is from being this object. Below 1 it may be."""
+        last = self.looks[-1]
+        eye = last.T_world_camera[:3, 3]
+        ranges = np.linalg.norm(self.place - eye) * DEPTHS
+        if self.known > 0.5:
+            ranges = ranges[np.abs(np.log(DEPTHS)) < 0.35]
+        rays = eye + ranges[:, None] * last.gaze - look.T_world_camera[:3, 3]
+        along = np.maximum(rays @ look.gaze, 1e-9)
+        aside = np.linalg.norm(rays - along[:, None] * look.gaze, axis=1)
+        was, now = ranges * last.target.fixation.spread, along * look.target.fixation.spread
+        # A long object's silhouette may be several times smaller from its end.
+        return float((aside / np.maximum(was, now) + np.abs(np.log(now / was)) / 3).min())
+
+
+def _same(a: Hypothesis, b: Hypothesis) -> bool:
+    return a.name == b.name and bool(turn_between(a.T_world_surface, b.T_world_surface) < SAME_POSE)
