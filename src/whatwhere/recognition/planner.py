@@ -85,11 +85,11 @@ class Planner:
             return Plan("unreachable", reason=f"The goal image shows {name!r}, but the camera sees {seen}.")
         goal = self.inference.goal_pose()
         if goal is None:
-            may_stay = present and self.policy != "random"
+            may_stay = belief.name == name and self.policy != "random"
             move = self._best(self._moves(GOAL_RANGE_SPREAD), [], may_stay=may_stay)
             if move is None:
                 return Plan("unreachable", reason="No reachable view is left.")
-            return Plan("arrived") if move.stays else Plan("reaching", move.step)
+            return Plan("arrived") if move.stays and belief.sure else Plan("reaching", move.step)
         moves = self._moves()
         turn, shift = turn_between(goal, self._pose), np.linalg.norm(goal[:3, 3] - self._pose[:3, 3])
         distance = float(np.linalg.norm(goal[:3, 3] - moves.orbit.focus))

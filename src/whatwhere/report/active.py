@@ -64,7 +64,7 @@ def _untaught(library: Library, seed: int) -> Section:
     episode = Agent(library, seed=seed).run(world, LOOKS)
     return Section(
         "An object that was never taught",
-        "An object is named only if a column can imagine what the camera sees. The best attempt is shown.",
+        "An object is named only if a column can imagine what the camera sees. None can, so nothing is imagined.",
         episode_strip(episode),
         table=_outcome(f"{UNTAUGHT}, not in the library", episode),
     )
