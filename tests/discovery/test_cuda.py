@@ -79,7 +79,7 @@ def test_varied_batches_agree(lessons, found):
     for device in DEVICES:
         stack, drawn = Stack.of(lessons, device), draws.to(device)
         varied = pasted(mirrored(stack), stack, drawn[:, 0], 2 * drawn[:, 1] - 1)
-        batches.append(vars(make_batch(turned(varied, camera, drawn[:, 2:5] / 5, drawn[:, 5] / 5), camera)))
+        batches.append(vars(make_batch(turned(varied, camera, drawn[:, 2:5] / 5, drawn[:, 5] / 5))))
     for name, expected in batches[0].items():
         assert relative_error(batches[1][name], expected) < 0.02, name
 
@@ -89,7 +89,7 @@ def test_a_replayed_step_in_bfloat16_has_the_cpu_s_float32_terms_and_gradient(le
     on_gpu, camera = deepcopy(network).cuda(), found.views.camera
 
     def losses(network, *stack):
-        batch = make_batch(Stack(*stack), camera)
+        batch = make_batch(Stack(*stack))
         with torch.autocast("cuda", torch.bfloat16):
             terms = map_losses(network.maps(batch.images, camera), batch, config.recipe)
             return terms | pair_losses(network.reader, batch, config.recipe)

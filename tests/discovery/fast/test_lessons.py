@@ -66,13 +66,13 @@ def test_a_pasted_object_goes_behind_nearer_ones(donor, shift, columns):
 def test_varied_labels_stay_on_their_pixels(scarcity):
     torch.manual_seed(0)
     lessons = Stack.of([lesson(left) for left in range(8, 30, 2)])
-    batch = make_batch(vary(lessons, CAMERA, FastRecipe(), scarcity), CAMERA)
+    batch = make_batch(vary(lessons, CAMERA, FastRecipe(), scarcity))
     bright = batch.images.mean(1) > batch.images.mean(1).amax((1, 2), keepdim=True) / 2
     assert (bright == (batch.on_object > 0))[batch.mask_weight > 0].float().mean() > 0.995
 
 
 def test_every_vote_points_at_its_object_s_centre():
-    batch = make_batch(Stack.of([lesson()]), CAMERA)
+    batch = make_batch(Stack.of([lesson()]))
     on_object = batch.on_object[0] > 0
     pixels = CAMERA.pixels()[on_object]
     assert (pixels + batch.votes[0, :2, on_object].T - pixels.mean(0)).abs().max() < 1e-4
@@ -83,7 +83,7 @@ def test_pairs_that_only_fill_a_batch_count_for_nothing():
     torch.manual_seed(0)
     portraits, turns = torch.randint(256, (3, 2, SIDE, SIDE, 4)).byte(), torch.tensor([0.1, -0.2, 0.3])
     lessons = [lesson(), replace(lesson(), pairs=portraits.numpy(), turns=turns.numpy()), lesson(), lesson()]
-    batch, reader = make_batch(Stack.of(lessons), CAMERA), PortraitReader(16, 120).eval()
+    batch, reader = make_batch(Stack.of(lessons)), PortraitReader(16, 120).eval()
     alone = replace(batch, pairs=portraits, turns=turns, distinct=torch.ones(3, dtype=torch.bool))
     assert len(batch.pairs) == 8
     torch.testing.assert_close(pair_losses(reader, batch, FastRecipe()), pair_losses(reader, alone, FastRecipe()))

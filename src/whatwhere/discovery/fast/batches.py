@@ -59,26 +59,26 @@ def vary(lessons: Stack, camera: Camera, recipe: FastRecipe, scarcity: float) ->
     return lessons
 
 
-def make_batch(lessons: Stack, camera: Camera) -> Batch:
+def make_batch(lessons: Stack) -> Batch:
     """What the networks should answer, and how much each pixel counts."""
     numbers, mask_weight = lessons.masks.long(), lessons.mask_weight / 255
-    x, y = (part.contiguous() for part in camera.pixels(mask_weight).unbind(-1))
+    count, height, width = numbers.shape
+    x, y = (torch.arange(size, dtype=torch.float32, device=numbers.device) for size in (width, height))
 
     def of_each_pixel(values: Float[Tensor, "b numbers"]) -> Float[Tensor, "b h w"]:
         return values.gather(1, numbers.flatten(1)).view_as(numbers)
 
-    def sums(values: Float[Tensor, "h w"]) -> Float[Tensor, "b numbers"]:
-        zeros = values.new_zeros(len(numbers), LAST_NUMBER + 1)
-        return zeros.scatter_add_(1, numbers.flatten(1), values.flatten().expand(len(numbers), -1))
-
-    areas = sums(torch.ones_like(x)).clamp(min=1)
-    offsets = [of_each_pixel(sums(along) / areas).sub_(along) for along in (x, y)]
+    ones = x.new_ones(()).expand_as(numbers)
+    in_columns = x.new_zeros(count, LAST_NUMBER + 1, width).scatter_add_(1, numbers, ones)
+    y_sums = torch.zeros_like(in_columns).scatter_add_(1, numbers, y[:, None].expand_as(numbers)).sum(2)
+    areas = in_columns.sum(2).clamp(min=1)
+    offsets = [of_each_pixel((in_columns * x).sum(2) / areas) - x, of_each_pixel(y_sums / areas) - y[:, None]]
     emphasis = (USUAL_AREA / areas).sqrt().clamp(max=2.0)
     emphasis[:, 0].zero_()
     emphasis = of_each_pixel(emphasis)
 
     turns = lessons.turns.flatten()
-    padding, slots = turns.isnan(), torch.arange(PAIRS_PER_LESSON * len(numbers), device=turns.device)
+    padding, slots = turns.isnan(), torch.arange(PAIRS_PER_LESSON * count, device=turns.device)
     pair_count = (~padding).sum()
     chosen = padding.int().argsort(stable=True)[slots % pair_count.clamp(min=1)]
     return Batch(

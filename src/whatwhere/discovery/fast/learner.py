@@ -84,7 +84,7 @@ class FastLearner:
 
     def _losses_on(self, *lessons: Tensor, paired: bool) -> dict[str, Tensor]:
         recipe, network, camera = self.recipe, self.network, self.survey.views.camera
-        batch = make_batch(vary(Stack(*lessons), camera, recipe, self.scarcity), camera)
+        batch = make_batch(vary(Stack(*lessons), camera, recipe, self.scarcity))
         with mixed_precision(self.device):
             terms = map_losses(network.maps(batch.images, camera), batch, recipe)
             return terms | pair_losses(network.reader, batch, recipe) if paired else terms

@@ -63,7 +63,8 @@ class Stack:
 
     def put(self, rows: Int64[Tensor, " n"], lessons: "Stack") -> None:
         for part, new in zip(self, lessons, strict=True):
-            part.index_copy_(0, rows, new)
+            # Eight bytes at a time, since the CPU's kernel copies elements one by one.
+            part.view(len(part), -1).view(torch.int64).index_copy_(0, rows, new.flatten(1).view(torch.int64))
 
 
 class LessonShelf:
