@@ -16,6 +16,9 @@ from whatwhere.recordings.truth import read_truth
 
 SAMPLED_CLIPS = 300
 CLUSTERS = 4  # Three objects and the background.
+FLOW_CLUSTERS = 7  # The background's parallax takes some.
+MOST_FLOW = 4.0  # Pixels, so that outliers get no cluster of their own.
+PLACE_WEIGHT = 0.025  # Pixels of flow that a pixel of distance counts as.
 DEPTHS = np.geomspace(1, 16, 49)  # Metres, 6 % apart.
 
 
@@ -42,7 +45,7 @@ def colour_clusters(recording: Recording) -> Iterator[np.ndarray]:
 
 
 def flow_clusters(recording: Recording) -> Iterator[np.ndarray]:
-    """Each frame's masks by k-means on its DIS optical flow to a neighbour, less the flow of the best homography.
+    """Each frame's masks by k-means on place and on DIS optical flow to a neighbour, less that of the best homography.
 
     Unlike every other method, this one sees two frames.
     """
@@ -56,7 +59,8 @@ def flow_clusters(recording: Recording) -> Iterator[np.ndarray]:
             landed = pixels + dis.calc(grey, greys[index + 1 if index + 1 < len(greys) else index - 1], None)
             few = (points[::4, ::4].reshape(-1, 2) for points in (pixels, landed))
             homography, _ = cv2.findHomography(*few, cv2.RANSAC, 1.0)
-            yield _kmeans(landed - (pixels if homography is None else cv2.perspectiveTransform(pixels, homography)))
+            left = landed - (pixels if homography is None else cv2.perspectiveTransform(pixels, homography))
+            yield _kmeans(np.dstack([left.clip(-MOST_FLOW, MOST_FLOW), PLACE_WEIGHT * pixels]), FLOW_CLUSTERS)
 
 
 def colour_kmeans_iou(recording: Recording) -> float:
@@ -96,10 +100,10 @@ def plane_warp(image: np.ndarray, current: Frame, following: Frame, depth: float
     return cv2.warpPerspective(image, homography, (camera.width, camera.height), borderMode=cv2.BORDER_REPLICATE)
 
 
-def _kmeans(features: np.ndarray) -> np.ndarray:
+def _kmeans(features: np.ndarray, clusters: int = CLUSTERS) -> np.ndarray:
     stop = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 30, 0.5)
     points = features.reshape(-1, features.shape[2]).astype(np.float32)
-    _, labels, _ = cv2.kmeans(points, CLUSTERS, np.empty(0, np.int32), stop, 1, cv2.KMEANS_PP_CENTERS)
+    _, labels, _ = cv2.kmeans(points, clusters, np.empty(0, np.int32), stop, 1, cv2.KMEANS_PP_CENTERS)
     return labels.reshape(features.shape[:2])
 
 

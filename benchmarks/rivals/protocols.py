@@ -41,10 +41,11 @@ def sprites(options: Options) -> Figures:
 def _compare(minutes: float, options: Options, *, together: bool) -> Figures:
     training_rooms("rooms", options)  # Simulated once, before the processes look for them.
     test = unseen_rooms("rooms", options)
-    methods = _trials(("fast", "paper", *PUBLISHED), minutes, options, together=together)
-    truth = true_masks(test)
-    for name, method in (("colour k-means", colour_clusters), ("flow k-means", flow_clusters)):
-        methods[name] = mask_figures(truth, method(test))
+    truth, unlearned = true_masks(test), {"colour k-means": colour_clusters, "flow k-means": flow_clusters}
+    with ThreadPoolExecutor(1 + len(unlearned) * together) as pool:
+        trials = pool.submit(_trials, ("fast", "paper", *PUBLISHED), minutes, options, together=together)
+        scores = pool.map(lambda method: mask_figures(truth, method(test)), unlearned.values())
+        methods = trials.result() | dict(zip(unlearned, scores, strict=True))
     best = max(methods[name]["iou"] for name in PUBLISHED)
     targets = {"iou": target(methods["fast"]["iou"], ">=", 2 * best)}
     return {"caveat": CAVEAT, "minutes": minutes, "at_the_same_time": together, "methods": methods, "targets": targets}
