@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,24 +18,33 @@ from whatwhere.recordings.interpolation import interpolate
 from whatwhere.recordings.lens import Lens, opencv_camera
 from whatwhere.recordings.limits import check_frames
 from whatwhere.recordings.poses import Matrices, has_pose
-from whatwhere.recordings.reading import Reading
-from whatwhere.recordings.sidecar import with_poses
+from whatwhere.recordings.reading import Reading, flag
+from whatwhere.recordings.sidecar import with_table
 
 POSE_OPTIONS = (
     *("quaternion_order", "invert_poses", "pose_scale", "camera_axes"),
     *("hand_eye", "time_shift", "frame_shift", "max_gap"),
 )
+LAYOUT_OPTIONS = {
+    "images": ("bag", "colmap", "kitti", "bop"),
+    "pose_topic": ("bag",),
+    "world_frame": ("bag",),
+    "camera_frame": ("bag",),
+}
 _DEFAULTS = Reading()
 
 
 def assemble(footage: Footage, reading: Reading) -> Clip:
     """Order the shots, give each its lens and pose, and leave out those that the poses do not reach."""
     check_frames(len(footage.shots), footage.source)
+    for option, layouts in LAYOUT_OPTIONS.items():
+        if getattr(reading, option) is not None and footage.layout not in layouts:
+            raise WhatwhereError(f"{flag(option)} does not apply to {footage.source}, only to: {', '.join(layouts)}.")
     footage = _timed(_ordered(footage, reading), reading)
     lenses = _lenses(footage, reading)
     calibrated = any(lens.camera is not None for lens in lenses.values())
-    footage = with_poses(footage, reading, calibrated=calibrated)
-    shots, notes, poses = footage.shots, footage.notes, _poses(footage, reading)
+    footage, poses = _posed(footage, reading, calibrated)
+    shots, notes = footage.shots, footage.notes
     posed = np.zeros(len(shots), bool) if poses is None else has_pose(poses)
     kept: Sequence[int] = range(len(shots))
     # Without intrinsics a pose is of no use, so no frame is lost for want of one.
@@ -114,13 +124,28 @@ def _lens(shot: Shot, reading: Reading) -> Lens:
     return Lens(replace(camera, fx=camera.fx * reading.focal_scale, fy=camera.fy * reading.focal_scale), distortion)
 
 
+def _posed(footage: Footage, reading: Reading, calibrated: bool) -> tuple[Footage, Matrices | None]:
+    """The poses of the table that the options name, of one that lies with the images, or of the format."""
+    if reading.poses is not None:
+        footage = with_table(footage, Path(reading.poses), reading)
+    if reading.poses is not None or footage.table is None:
+        return footage, _poses(footage, reading)
+    try:
+        found = with_table(footage, footage.table, reading)
+        return replace(found, notes=(*found.notes, f"Took the poses from {footage.table}.")), _poses(found, reading)
+    except WhatwhereError as error:
+        if calibrated:
+            raise
+        # Nobody asked for this file, and without intrinsics nothing needs it.
+        return replace(footage, notes=(*footage.notes, f"Read no poses. {error}")), None
+
+
 def _poses(footage: Footage, reading: Reading) -> Matrices | None:
     """Each shot's `T_world_camera`, or NaN."""
     if (stored := footage.poses) is None:
         for option in POSE_OPTIONS:
             if (value := getattr(reading, option)) is not None and np.any(value != getattr(_DEFAULTS, option)):
-                flag = "--" + option.replace("_", "-")
-                raise WhatwhereError(f"{footage.source} has no poses for {flag} to act on. Give them with --poses.")
+                raise WhatwhereError(f"{footage.source} has no poses for {flag(option)} to act on. Give --poses.")
         return None
     poses = stored.in_world(reading)
     if stored.times is not None or reading.time_shift:

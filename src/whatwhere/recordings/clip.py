@@ -13,7 +13,7 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.lens import Lens
 
 Item = TypeVar("Item")
-Layout = Literal["native", "video", "tum", "bop", "kubric"]
+Layout = Literal["native", "images", "video", "colmap", "tum", "kitti", "bop", "kubric", "bag"]
 
 _UNSAFE_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.')
 
@@ -48,7 +48,7 @@ class Clip:
     transforms: Path | None = None
     """The JSON file that lists the frames, for a clip in the native format."""
     layout: Layout | None = None
-    """The format, where that says how to find more in `folder`."""
+    """The format that it was read from."""
     files: Sequence[str] = ()
     """The image files that the frames are read from."""
     notes: tuple[str, ...] = ()

@@ -86,7 +86,8 @@ def colmap_footage(models: Sequence[Path], reading: Reading) -> Footage:
     matrices = quaternion_poses(rows, "wxyz", [view.place for view in views], allow_missing=reading.skip_missing)
     if len(models) > 1:
         notes += (f"Read {model}, the largest of {len(models)} models. To read another, name its folder.",)
-    return Footage(model, shots, StoredPoses(matrices, world_to_camera=True, quaternion_order="wxyz"), notes=notes)
+    poses = StoredPoses(matrices, world_to_camera=True, quaternion_order="wxyz")
+    return Footage(model, shots, poses, layout="colmap", notes=notes)
 
 
 def _suffix(folder: Path) -> str | None:
@@ -117,7 +118,9 @@ def _read_lenses(model: Path) -> dict[float, Lens]:
     path, lenses = model / f"cameras{_suffix(model)}", {}
     if path.suffix == ".txt":
         for place, line in data_lines(path):
-            identity, name, *rest = [*line.split(), ""] if len(line.split()) == 1 else line.split()
+            if len(words := line.split()) < 2:
+                raise WhatwhereError(f"{place}: a camera's id and model belong here. The file may be cut short.")
+            identity, name, *rest = words
             values = numbers(rest, place, 2 + _parameter_count(name, place))
             lenses[numbers([identity], place)[0]] = _lens(name, values, place)
         return lenses

@@ -54,15 +54,32 @@ def named_columns(names: list[str], place: str) -> dict[str, Column]:
     return {role: column for role, column in columns.items() if role in (*pose, "time", "frame", "image")}
 
 
+def with_units(columns: dict[str, Column], cells: list[str], place: str) -> dict[str, Column]:
+    """The columns with the units that a row under their names gives."""
+    scaled = dict(columns)
+    for role, column in columns.items():
+        known = TIME_UNITS if role == "time" else LENGTH_UNITS if role in POSITION else ANGLE_UNITS
+        unit = "".join(_words("".join(cells[column.index : column.index + 1])))
+        if unit and role in ("time", *POSITION, *ANGLES):
+            if unit not in known:
+                raise WhatwhereError(f"{place}: {unit!r} is neither a number nor a unit of {role}: {', '.join(known)}.")
+            scaled[role] = Column(column.index, known[unit])
+    return scaled
+
+
 def in_seconds(times: np.ndarray) -> np.ndarray:
     """Times that name no unit. They are seconds, unless only a finer unit makes them dates since 1970."""
     per_second = next((unit for unit in (1, 1e3, 1e6) if np.abs(times).max() < LATEST_EPOCH * unit), 1e9)
     return times / per_second
 
 
+def _words(name: str) -> list[str]:
+    spelt = name.replace("\N{DEGREE SIGN}", " deg").replace("\N{MICRO SIGN}", "u")
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", spelt).casefold())
+
+
 def _role(name: str) -> tuple[str | None, float | None]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("\N{DEGREE SIGN}", " deg").replace("\N{MICRO SIGN}", "u"))
-    words = re.findall(r"[a-z0-9]+", spaced.casefold())
+    words = _words(name)
     unit = words.pop() if len(words) > 1 and words[-1] in UNITS else ""
     if not words:
         return None, None

@@ -28,7 +28,7 @@ def image_footage(paths: Sequence[Path], source: Path, table: Path | None = None
     size = image_size(paths[0], upright=True)  # Input that is no image at all fails now, before any long work.
     names = frame_names(path.stem for path in paths)
     shots = [file_shot(name, path, size, NO_LENS) for name, path in zip(names, paths, strict=True)]
-    return Footage(source, shots, table=table)
+    return Footage(source, shots, layout="images", table=table)
 
 
 def natural_order(stem: str) -> list[str | float]:

@@ -12,7 +12,7 @@ from jaxtyping import Float32, Integer, UInt8
 from PIL import ExifTags, Image, ImageOps
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.limits import check_pixels
+from whatwhere.recordings.limits import PIXEL_LIMITS, check_pixels
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 SIDEWAYS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
@@ -106,7 +106,9 @@ def opened_image(path: str | Path, content: BinaryIO | None = None) -> Iterator[
             yield image
     except Image.UnidentifiedImageError as error:
         raise WhatwhereError(f"Cannot read the image {path}: it is empty, damaged or not an image.") from error
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError, WhatwhereError) as error:
+    except Image.DecompressionBombError as error:  # Pillow's own limit lies above ours.
+        raise WhatwhereError(f"Cannot read the image {path}: it is too large. {PIXEL_LIMITS}") from error
+    except (OSError, SyntaxError, ValueError, WhatwhereError) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise WhatwhereError(f"Cannot read the image {path}: {reason}.") from error
 

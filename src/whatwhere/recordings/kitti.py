@@ -51,7 +51,7 @@ def kitti_footage(folder: Path, reading: Reading) -> Footage:
         _check_rows(len(poses.matrices), table, paths[-1])
         x, y, z = -np.linalg.solve(np.triu(projection[:, :3]), projection[:, 3])
         poses = replace(poses, matrices=poses.matrices[rows], times=None, camera_offset=(x, y, z))
-    return Footage(folder, shots, poses)
+    return Footage(folder, shots, poses, layout="kitti")
 
 
 def _projection(path: Path, key: str) -> np.ndarray:

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.distortion import Distortion, Plane
+from whatwhere.recordings.limits import MAX_SIDE
 from whatwhere.recordings.text import finite_number
 
 MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "FULL_OPENCV", "OPENCV_FISHEYE")
@@ -128,7 +129,8 @@ def _map(camera: Camera, bend: Callable[..., Plane]) -> Plane:
     x, y = ((np.arange(-1, side // step + 2) + 0.5) * step for side in (camera.width, camera.height))
 
     def full(coarse: np.ndarray) -> np.ndarray:
-        fine = cv2.resize((coarse - 0.5).astype(np.float32), None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
+        bounded = (coarse - 0.5).clip(-MAX_SIDE, MAX_SIDE).astype(np.float32)
+        fine = cv2.resize(bounded, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
         return np.nan_to_num(fine[step : step + camera.height, step : step + camera.width], nan=-1.0)
 
     x, y = _through(camera, bend, *np.meshgrid(x, y))

@@ -7,15 +7,13 @@ from whatwhere.errors import WhatwhereError
 MAX_PIXELS = 120_000_000  # Above a 108-megapixel photograph.
 MAX_SIDE = 32_766  # The most that OpenCV can remap.
 MAX_FRAMES = 1_000_000  # In one clip: nine hours at 30 frames a second.
+PIXEL_LIMITS = f"The limits are {MAX_PIXELS // 10**6} megapixels and {MAX_SIDE} pixels a side. Shrink it first."
 
 
 def check_pixels(width: int, height: int, source: str | Path) -> None:
     """Refuse an image that is too large."""
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
-        raise WhatwhereError(
-            f"{source} is {width}x{height}, but the limits are {MAX_PIXELS // 10**6} megapixels and "
-            f"{MAX_SIDE} pixels a side. Shrink it first."
-        )
+        raise WhatwhereError(f"{source} is {width}x{height}. {PIXEL_LIMITS}")
 
 
 def check_frames(count: int, source: str | Path) -> None:

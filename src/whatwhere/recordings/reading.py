@@ -70,16 +70,16 @@ class Reading:
     def validate(self) -> None:
         """Refuse values that mean nothing, naming the option as the command line spells it."""
         for field in fields(self):
-            value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
+            value, name = getattr(self, field.name), flag(field.name)
             if value is None:
                 continue
             if field.name in _CHOICES and value not in (choices := get_args(_CHOICES[field.name])):
-                raise WhatwhereError(f"{flag} must be one of {', '.join(choices)}, not {value!r}.")
+                raise WhatwhereError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
             if field.name in _COUNTS and (len(value) not in _COUNTS[field.name] or not all(map(_is_finite, value))):
                 counts = " or ".join(map(str, _COUNTS[field.name]))
-                raise WhatwhereError(f"{flag} takes {counts} finite numbers, not {' '.join(map(str, value))}.")
+                raise WhatwhereError(f"{name} takes {counts} finite numbers, not {' '.join(map(str, value))}.")
             if field.name in _POSITIVE and not (_is_finite(value) and value > 0):
-                raise WhatwhereError(f"{flag} must be a positive number, not {value}.")
+                raise WhatwhereError(f"{name} must be a positive number, not {value}.")
         if not _is_finite(self.time_shift):
             raise WhatwhereError(f"--time-shift must be a finite number, not {self.time_shift}.")
         if self.fov_degrees is not None and self.fov_degrees >= 180:
@@ -88,6 +88,11 @@ class Reading:
             raise WhatwhereError("Give --intrinsics or --fov-degrees, not both.")
         if self.distortion is not None and self.fisheye is not None:
             raise WhatwhereError("Give --distortion or --fisheye, not both.")
+
+
+def flag(option: str) -> str:
+    """A field of `Reading` as the command line spells it."""
+    return "--" + option.replace("_", "-")
 
 
 def _is_finite(value: float) -> bool:

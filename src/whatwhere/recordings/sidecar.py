@@ -1,6 +1,7 @@
 """Poses from a table beside the images, and how its rows are matched to them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
@@ -27,23 +28,8 @@ def find_table(source: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def with_poses(footage: Footage, reading: Reading, *, calibrated: bool) -> Footage:
-    """The footage with the poses of the table that the options name, or of one that lies with plain images."""
-    if reading.poses is not None:
-        return _matched(footage, Path(reading.poses), reading)
-    if footage.table is None:
-        return footage
-    try:
-        found = _matched(footage, footage.table, reading)
-    except WhatwhereError as error:
-        if calibrated:
-            raise
-        # Nobody asked for this file, and without intrinsics nothing needs it.
-        return replace(footage, notes=(*footage.notes, f"Read no poses. {error}"))
-    return replace(found, notes=(*found.notes, f"Took the poses from {footage.table}."))
-
-
-def _matched(footage: Footage, path: Path, reading: Reading) -> Footage:
+def with_table(footage: Footage, path: Path, reading: Reading) -> Footage:
+    """The footage with a table's poses: matched by image name, frame number or time, or else row by row."""
     table = read_pose_table(path, skip_missing=reading.skip_missing)
     shots, poses = footage.shots, table.poses
     if table.images is not None:
@@ -104,7 +90,7 @@ def _numbered_rows(footage: Footage, frames: list[int], path: Path) -> np.ndarra
     return rows
 
 
-def _distinct(keys: list[str] | list[int], kind: str, path: Path) -> dict[str | int, int]:
+def _distinct(keys: Sequence[str | int], kind: str, path: Path) -> dict[str | int, int]:
     row_of: dict[str | int, int] = {}
     for row, key in enumerate(keys):
         if row_of.setdefault(key, row) != row:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.columns import ANGLES, POSITION, QUATERNION, Column, in_seconds, named_columns
+from whatwhere.recordings.columns import ANGLES, POSITION, QUATERNION, Column, in_seconds, named_columns, with_units
 from whatwhere.recordings.poses import Matrices, StoredPoses, from_rotations, parse_poses, quaternion_poses
 from whatwhere.recordings.reading import QuaternionOrder
 from whatwhere.recordings.text import QUOTED, read_text
@@ -23,6 +23,7 @@ FEWEST_NUMBERS = 4  # A line with fewer, above the first pose, is a title.
 MATRIX = tuple(f"m{index}" for index in range(16))
 UNNAMED = {8: ("time", *POSITION, *QUATERNION), 12: MATRIX[:12], 16: MATRIX}  # TUM's columns, KITTI's, and a 4x4.
 BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # Not a spreadsheet's error, such as #DIV/0!.
 _PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
 
 
@@ -38,6 +39,8 @@ class PoseTable:
 def read_pose_table(path: Path, *, skip_missing: bool = False) -> PoseTable:
     """Read camera-to-world poses, in time order if they have times."""
     columns, places, rows = _rows(path)
+    if "frame" in columns and not _count_numbers([rows[0][columns["frame"].index]]):
+        del columns["frame"]  # It names a coordinate frame.
     numeric = [column.index for role, column in columns.items() if role != "image"]
     decimal_comma = not any("." in row[index] for row in rows for index in numeric if ":" not in row[index])
 
@@ -80,19 +83,23 @@ def read_pose_table(path: Path, *, skip_missing: bool = False) -> PoseTable:
 def _rows(path: Path) -> tuple[dict[str, Column], list[str], list[list[str]]]:
     """The columns by role, and each row of data with its place."""
     lines = read_text(path).translate(_PLAIN).splitlines()
-    sample = [line for line in lines if line.strip() and not line.lstrip().startswith("#")][:SAMPLE_LINES]
+    sample = [line for line in lines if line.strip() and not _COMMENT.match(line)][:SAMPLE_LINES]
     separator = max(SEPARATORS, key=lambda each: sum(_count_numbers(_cells(line, each)) for line in sample))
     columns: dict[str, Column] = {}
     header: list[str] = []
-    places, rows = [], []
+    places: list[str] = []
+    rows: list[list[str]] = []
     for number, line in enumerate(lines, 1):
-        place, comment = f"{path}, line {number}", line.lstrip().startswith("#")
+        place, comment = f"{path}, line {number}", bool(_COMMENT.match(line))
         cells = _cells(line.lstrip().lstrip("#") if comment else line, separator)
         if not any(cells) or cells == header:
             continue
         if not rows and _count_numbers(cells) < FEWEST_NUMBERS:
             if found := named_columns(cells, place):
                 columns, header = found, cells
+                continue
+            if columns and not comment and not _count_numbers(cells):  # A row of units, under the names.
+                columns = with_units(columns, cells, place)
                 continue
             if not columns and not comment:
                 header = cells

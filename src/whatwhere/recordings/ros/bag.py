@@ -30,13 +30,15 @@ class Bag:
         self.path = path
         self._absolute = path.absolute()
         self._lock = threading.Lock()
+        self._cursor: Iterator[tuple[str, Key, Any]] = iter(())
+        self._last: tuple[str, Key] | None = None
         self._open()
         self.types: dict[str, str] = {}
-        """The type of each topic that has messages, such as `Image`."""
+        """The type of each topic that has messages, such as `sensor_msgs/Image`."""
         self.counts: dict[str, int] = {}
         for connection in self._reader.connections:
             if connection.msgcount:
-                self.types[connection.topic] = connection.msgtype.rpartition("/")[2]
+                self.types[connection.topic] = connection.msgtype.replace("/msg/", "/")
                 self.counts[connection.topic] = self.counts.get(connection.topic, 0) + connection.msgcount
 
     def topics(self, *types: str) -> list[str]:
@@ -59,6 +61,7 @@ class Bag:
         with self._lock:
             if self._process != os.getpid():  # A forked worker would share the file's position.
                 self._open()
+                self._last = None
             last, self._last = self._last, None
             if last is None or last[0] != topic or not last[1] < key <= (last[1][0] + LONGEST_SKIP, 0):
                 self._cursor = self.messages([topic], key[0])
@@ -79,8 +82,6 @@ class Bag:
             self._reader = AnyReader([self._absolute], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
             self._reader.open()
         self._process = os.getpid()
-        self._cursor: Iterator[tuple[str, Key, Any]] = iter(())
-        self._last: tuple[str, Key] | None = None
         weakref.finalize(self, _close, self._reader, self._process)
 
 

@@ -20,7 +20,7 @@ from whatwhere.recordings.ros.bag import Bag, Key, frame_of, stamp
 from whatwhere.recordings.ros.motion import Motion
 from whatwhere.recordings.ros.pixels import encoding_of, message_image
 
-IMAGE_TYPES = ("Image", "CompressedImage")
+IMAGE_TYPES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 OPENCV_MODELS = ("", "none", "plumb_bob", "rational_polynomial", "radtan", "brown conrady")
 FISHEYE_MODELS = ("equidistant", "fisheye", "kannala_brandt")
 
@@ -54,7 +54,7 @@ def bag_footage(path: Path, reading: Reading) -> Footage:
         return Shot(name, partial(_read, bag, topic, key, name), (width, height), lens, time)
 
     shots = LazySequence(shot, range(len(stamped)))
-    return Footage(path, shots, poses and replace(poses, camera_offset=offset), notes=notes)
+    return Footage(path, shots, poses and replace(poses, camera_offset=offset), layout="bag", notes=notes)
 
 
 def _image_topic(bag: Bag, asked: str | None) -> tuple[str, tuple[str, ...]]:
@@ -77,7 +77,7 @@ def _image_topic(bag: Bag, asked: str | None) -> tuple[str, tuple[str, ...]]:
 
 def _camera_info(bag: Bag, image_topic: str, frame: str) -> Any:
     """The CameraInfo in the images' namespace, or else the only one that has their frame."""
-    infos = {topic: bag.first(topic) for topic in bag.topics("CameraInfo")}
+    infos = {topic: bag.first(topic) for topic in bag.topics("sensor_msgs/CameraInfo")}
     for space in list(Path(image_topic).parents)[:2]:  # The second is for image_raw/compressed.
         if (sibling := (space / "camera_info").as_posix()) in infos:
             return infos[sibling]

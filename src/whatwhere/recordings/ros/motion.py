@@ -10,8 +10,13 @@ from whatwhere.recordings.reading import Axes, Reading
 from whatwhere.recordings.ros.bag import Bag, Key, frame_of, stamp
 from whatwhere.recordings.ros.tf import Chain, Link, ancestors, find_chain, follow
 
-TF_TYPES = ("TFMessage", "tfMessage")
-POSE_TYPES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")  # The best first.
+TF_TYPES = ("tf2_msgs/TFMessage", "tf/tfMessage")
+POSE_TYPES = (  # The best first.
+    "nav_msgs/Odometry",
+    "geometry_msgs/PoseStamped",
+    "geometry_msgs/PoseWithCovarianceStamped",
+    "geometry_msgs/TransformStamped",
+)
 COMMANDS = ("goal", "initialpose", "target", "setpoint", "command", "desired")  # Where to go, not where it is.
 SMOOTH_WORLD = "odom"  # It drifts, but unlike map it never jumps.
 
@@ -87,6 +92,6 @@ class Motion:
                 f"In {self._bag.path}, tf does not join {world!r} to {frame!r}. "
                 f"For --world-frame and --camera-frame, its frames are: {', '.join(frames) or 'none'}."
             )
-        # A driver publishes its camera's inner frames whether or not anything tracks it, and some do so on /tf.
-        still = all(len({row[1:] for row in link.rows}) == 1 or link.static for link, _ in chain)
+        # A driver publishes its camera's inner frames whether or not anything tracks it.
+        still = all(link.is_still() for link, _ in chain)
         return (None if still and not asked else chain), f"Took the poses from tf, of {frame} in {world}"

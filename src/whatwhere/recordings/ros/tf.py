@@ -25,9 +25,13 @@ class Link:
         """Add one message's pose."""
         self.rows.append((time, position.x, position.y, position.z, rotation.x, rotation.y, rotation.z, rotation.w))
 
+    def is_still(self) -> bool:
+        """Whether one pose holds at all times. Older drivers repeat such a pose on /tf."""
+        return self.static or all(row[1:] == self.rows[0][1:] for row in self.rows)
+
     def poses(self, reading: Reading) -> tuple[np.ndarray, Matrices]:
-        """Times and matrices. A static link has one of each: the last that was published."""
-        rows = np.array(self.rows[-1:] if self.static else self.rows)
+        """Times and matrices. A still link has one of each: the last that was published."""
+        rows = np.array(self.rows[-1:] if self.is_still() else self.rows)
         if reading.skip_missing:  # Trackers publish a quaternion of zeros until they have a fix.
             rows[~rows[:, 4:].any(axis=1), 1:] = np.nan
         labels = LazySequence(lambda index: f"{self.label} at {rows[index, 0]:.3f} s", range(len(rows)))
@@ -58,11 +62,11 @@ def find_chain(tree: dict[str, Link], base: str, tip: str) -> Chain | None:
 def follow(chain: Chain, image_times: np.ndarray, reading: Reading) -> tuple[np.ndarray, Matrices]:
     """The chain's product whenever any of its links changes, or at the images' times if none does."""
     links = [link.poses(reading) for link, _ in chain]
-    clocks = [clock for (link, _), (clock, _) in zip(chain, links, strict=True) if not link.static]
+    clocks = [clock for clock, _ in links if len(clock) > 1]
     times = np.unique(np.concatenate(clocks) if clocks else image_times + reading.time_shift)
     product = np.tile(np.eye(4), (len(times), 1, 1))
-    for (link, invert), (clock, matrices) in zip(chain, links, strict=True):
-        poses = matrices if link.static else interpolate(clock, matrices, times, reading.max_gap)
+    for (_, invert), (clock, matrices) in zip(chain, links, strict=True):
+        poses = matrices if len(clock) == 1 else interpolate(clock, matrices, times, reading.max_gap)
         product = product @ (inverted(poses) if invert else poses)
     known = has_pose(product)
     return (times[known], product[known]) if known.any() else (times, product)
