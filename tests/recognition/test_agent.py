@@ -261,6 +261,14 @@ def test_an_unreachable_goal_has_a_reason(options, reason):
     assert len(episode.steps) <= 5
 
 
+def test_it_gives_up_on_a_goal_pose_that_never_settles():
+    recipe, rng = Recipe(cone=4.0), np.random.default_rng(0)
+    recipe.goal_pose = lambda: view(rng.normal(size=3))
+    agent = Agent(recipe)
+    agent.set_goal(IMAGE)
+    assert "does not get closer" in agent.run(Robot(view((1, 0, 0))), looks=40).reason
+
+
 @pytest.mark.parametrize("max_step", [None, 0.15])
 @pytest.mark.parametrize("table", [{"low": (-9, -9, CENTRE[2])}, {"allowed": lambda T: T[2, 3] >= CENTRE[2]}])
 def test_it_goes_as_near_as_it_can_to_a_goal_under_the_table(table, max_step):

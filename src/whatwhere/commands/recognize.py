@@ -1,6 +1,9 @@
 """`whatwhere recognize`."""
 
 import json
+import os
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +30,14 @@ class Recognize:
     """Print a line of JSON for each image."""
 
     def run(self) -> int:
+        try:
+            for line in self._lines():
+                print(line, flush=True)
+        except BrokenPipeError:  # The reader, such as `head`, has had enough. Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+    def _lines(self) -> Iterator[str]:
         from whatwhere.commands.objects import CameraFile, belief_json, belief_text, shown
         from whatwhere.recognition.agent import Agent
         from whatwhere.recognition.library import Library
@@ -52,7 +63,6 @@ class Recognize:
                 belief = agent.observe(frame.load(), frame.camera, frame.T_world_camera, mask)
                 name = f"{clip.name}/{frame.name}" if clip.name else frame.name
                 if self.json:
-                    print(json.dumps({"image": name} | belief_json(belief)), flush=True)
+                    yield json.dumps({"image": name} | belief_json(belief))
                 else:
-                    print(f"{shown(name)}  {belief_text(belief)}", flush=True)
-        return 0
+                    yield f"{shown(name)}  {belief_text(belief)}"

@@ -18,6 +18,7 @@ from whatwhere.recognition.recipes import Ensemble
 GOAL_RANGE_SPREAD = 1.7  # Where sampling is the only way to find the goal's distance.
 PATIENCE = 3  # Moves in a row that may bring the camera no closer.
 JUMP = 0.05  # Radians. A goal pose that changes by more is a new estimate, and progress is counted afresh.
+SETBACKS = 8  # New estimates that may leave the camera farther off than it had been.
 
 Status = Literal["looking", "sure", "exhausted", "reaching", "arrived", "unreachable"]
 Policy = Literal["free-energy", "random"]
@@ -63,7 +64,7 @@ class Planner:
         self._heading: list[Pose] = []
         self._aim: Pose | None = None
         self._trail: list[Pose] = []
-        self._closest, self._stalls = math.inf, 0
+        self._closest, self._stalls, self._setbacks = math.inf, 0, 0
 
     def record(self, T_world_camera: Pose, camera: Camera, asked: Pose | None) -> None:
         """Note a look. The view asked for counts as seen too, so that one out of reach is not asked for again."""
@@ -131,9 +132,11 @@ class Planner:
         return move
 
     def _stalled(self, goal: Orbit) -> bool:
+        gap = float(goal.gaps(self._pose))
         if self._aim is None or goal.gaps(self._aim) > JUMP:
+            self._setbacks += gap > self._closest
             self._closest, self._trail = math.inf, [self._pose]
-        self._aim, gap = goal.pose, float(goal.gaps(self._pose))
+        self._aim = goal.pose
         # A route through listed views may have to lead away from the goal for a while.
         en_route = self.limits.views is not None and not same_view(np.array(self._trail), self._pose, goal.range).any()
         self._trail.append(self._pose)
@@ -141,4 +144,4 @@ class Planner:
             self._closest, self._stalls = min(gap, self._closest), 0
         else:
             self._stalls += 1
-        return self._stalls >= PATIENCE
+        return self._stalls >= PATIENCE or self._setbacks >= SETBACKS
