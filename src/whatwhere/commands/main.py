@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import tyro
 
 from whatwhere.commands.console import say
+from whatwhere.commands.convert import Convert
 from whatwhere.commands.demo import Demo
 from whatwhere.commands.evaluate import Evaluate
 from whatwhere.commands.info import Info
@@ -19,7 +20,7 @@ from whatwhere.commands.teach import Teach
 from whatwhere.commands.train import Train
 from whatwhere.errors import WhatwhereError
 
-Command = Demo | Simulate | Train | Segment | Predict | Evaluate | Teach | Recognize | Reach | Library | Info
+Command = Demo | Simulate | Convert | Train | Segment | Predict | Evaluate | Teach | Recognize | Reach | Library | Info
 
 MISTAKE = 1
 INTERRUPTED = 130  # What shells report for Ctrl-C.
