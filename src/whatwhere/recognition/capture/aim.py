@@ -1,6 +1,5 @@
 """Where to look for the object: where the views converge, or behind the user's box."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -108,4 +107,4 @@ def _match(patch: Shot, pool: Sequence[Shot], centre: Float[np.ndarray, "3"]) ->
         seen = cv2.resize(seen, size, interpolation=cv2.INTER_AREA)
         match = cv2.matchTemplate(seen, patch.image, cv2.TM_CCOEFF_NORMED, mask=weights)
         scores.append(float(np.nan_to_num(match, posinf=0, neginf=0).max()))
-    return math.fsum(scores) / max(len(scores), 3)
+    return sum(scores) / max(len(scores), 3)

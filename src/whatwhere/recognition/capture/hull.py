@@ -21,10 +21,13 @@ LEAST_WITNESSES = 0.2  # Share of the views that must have a cell in frame.
 LONE_CUT = 0.2  # Radii. A mask that alone removes a part of this half thickness has a hole or a bite.
 MOST_DROPPED = 0.2
 RANKS = 3  # The hull may overrule one mask less than this at each point.
-CRUMB = 0.01
+CRUMB = 0.01  # Share of the largest piece below which a piece is noise.
+LEAST_OVERLAP = 0.5  # Of the hull's silhouette with a usual mask.
 UNSEEN_SIDE = 0.1  # Cosine; no camera is nearer than this to a direction from which the object counts as unseen.
-
-f32 = np.float32
+NO_ONE_OBJECT = (
+    "No shape fits the masks. Check that they are white on one still object, "
+    "and that the poses are camera-to-world with the right axes."
+)
 
 
 def visual_hull(shots: Sequence[Shot], ball: Ball) -> tuple[Volume, list[Shot]]:
@@ -37,7 +40,7 @@ def visual_hull(shots: Sequence[Shot], ball: Ball) -> tuple[Volume, list[Shot]]:
     least, culprits = _least(rough, shots, outlines, 2)
     cuts, alone = np.zeros(len(shots)), (least[0] < -1) & (least[1] > 0) & (culprits >= 0)
     np.maximum.at(cuts, culprits[alone], np.minimum(least[1], -4 * least[0])[alone] * rough.step / ball.radius)
-    kept = np.flatnonzero(cuts <= max(LONE_CUT, np.quantile(cuts, 1 - MOST_DROPPED, method="higher")))
+    kept = np.flatnonzero(cuts <= max(LONE_CUT, np.quantile(cuts, 1 - MOST_DROPPED, method="higher"))).tolist()
     shots, outlines = [shots[n] for n in kept], [outlines[n] for n in kept]
 
     # Exact masks are matched best by the strict hull, and ragged ones by a hull that overrules one or two.
@@ -46,7 +49,10 @@ def visual_hull(shots: Sequence[Shot], ball: Ball) -> tuple[Volume, list[Shot]]:
     rank = int(np.argmax(scores))
     fine = _finer(_nonempty(rough.holding(least[rank] + 0.25)))
     values = _least(fine, shots, outlines, rank + 1, floor=-BAND)[0][rank]
-    return _nonempty(fine.holding(values).smoothed(0.6)).without_crumbs(CRUMB), list(shots)
+    hull = _nonempty(fine.holding(values).smoothed(0.6)).without_crumbs(CRUMB)
+    if np.median(overlaps(hull.surface, shots[::3])) < LEAST_OVERLAP:
+        raise WhatwhereError(NO_ONE_OBJECT)
+    return hull, list(shots)
 
 
 def lenient_hull(space: Volume, shots: Sequence[Shot], overruled: int) -> Volume:
@@ -97,10 +103,7 @@ def _finer(rough: Volume) -> Volume:
 
 def _nonempty(volume: Volume) -> Volume:
     if volume.empty:
-        raise WhatwhereError(
-            "The masks have no point of space in common. Check that they mark one still object, "
-            "and that the poses are camera-to-world with the right axes."
-        )
+        raise WhatwhereError(NO_ONE_OBJECT)
     return volume
 
 
@@ -121,7 +124,7 @@ def _least(
     absent = np.zeros(shape, np.int16)
     for n, (shot, (distances, cut_off)) in enumerate(zip(shots, outlines, strict=True)):
         focal = np.sqrt(shot.camera.fx * shot.camera.fy)
-        _cut(grid.projection(shot), distances / f32(focal), cut_off, f32(floor), n, least, culprits, absent)
+        _cut(grid.projection(shot), distances / np.float32(focal), cut_off, floor, n, least, culprits, absent)
     least[absent > (1 - LEAST_WITNESSES) * len(shots)] = -BAND
     return np.moveaxis(least, -1, 0), culprits
 

@@ -1,6 +1,6 @@
 """Finding the object in frames without masks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,10 +35,10 @@ MOST_FRAMES = 60
 KEPT_SIDE, TRACK_SIDE, DEPTH_SIDE, MASK_SIDE = 640, 360, 160, 320
 CONTEXT = 0.35  # Share of the distance that is kept around even a small object, for its corners.
 WELL_TEXTURED = 300  # Corners that fix the support without help from depth maps.
-LOOKS, ROUNDS = 3, 4
+LOOKS, ROUNDS = 3, 4  # Ever wider close looks, and the turns of masks and solid in each.
 OVERRULED = 0.08  # Share of the masks that may miss a part while they are refined.
 FLAT = 0.85  # Overlap of opposite views' masks, by way of the support.
-LEAST_AGREEMENT = 0.75
+LEAST_AGREEMENT = 0.75  # Overlap of a mask with the solid, for its view to be kept.
 
 
 def find_object(frames: Sequence[Frame], ball: Ball, pointer: Pointer | None) -> tuple[list[Shot], Plane | None]:
@@ -48,21 +48,21 @@ def find_object(frames: Sequence[Frame], ball: Ball, pointer: Pointer | None) ->
         raise WhatwhereError(reason)
     distance = np.median([np.linalg.norm(Sight.of(frame).position - ball.centre) for frame in frames])
     roomy = replace(ball, radius=max(ROOM * ball.radius, CONTEXT * float(distance)))
-    shots = [shot for frame in frames for shot in around([Shot.load(frame)], roomy, KEPT_SIDE)]
-    if len(shots) < LEAST_VIEWS:
-        raise WhatwhereError("The object is only a few pixels across. Move the camera nearer.")
-    shots, support, maps = _survey(shots, ball)
+    shots, support, maps = _survey(around(map(Shot.load, frames), roomy, KEPT_SIDE), ball)
 
     space = search_space(ball, support, None)
     search = _Search(shots, ball, support, pointer)
     try:
         return search.outline(solid_part(space, free_share(space, maps, 1.0)), by_depth=True), support
     except WhatwhereError:
+        # Depth shows nothing usable, so colour gets its turn, and the last word.
         return search.outline(_standing_out(around(shots, ball, MASK_SIDE), ball, space), by_depth=False), support
 
 
 @dataclass(frozen=True, eq=False)
 class _Search:
+    """What the survey found, and the closer looks that follow from it."""
+
     shots: Sequence[Shot]
     ball: Ball
     support: Plane | None
@@ -87,7 +87,7 @@ class _Search:
 
     def _look_closely(self, ball: Ball, solid: Volume, others: Volume, by_depth: bool) -> tuple[list[Shot], Volume]:
         """Take turns at masks from the solid and a solid from the masks."""
-        shots = around([_sharpest(shot, ball) for shot in self.shots], ball, MASK_SIDE)
+        shots = around((_sharpest(shot, ball) for shot in self.shots), ball, MASK_SIDE)
         space = search_space(ball, self.support, self.pointer)
         if by_depth or self.support is not None:
             free = free_share(space, scene_depths(around(shots, ball, DEPTH_SIDE), ball, self.support), 1.5)
@@ -114,17 +114,20 @@ def _standing_out(shots: Sequence[Shot], ball: Ball, space: Volume) -> Volume:
 
 def _painted(shots: Sequence[Shot], ball: Ball, support: Plane) -> bool:
     """Whether a flat shape on the support would have these masks too."""
-    shares = []
-    for shot, other in zip(shots, np.argmin((ways := bearings(shots, ball.centre)) @ ways.T, axis=1), strict=True):
+    shares, directions = [], bearings(shots, ball.centre)
+    for shot, other in zip(shots, (directions @ directions.T).argmin(axis=1), strict=True):
         flat = support.warp(shots[other].silhouette * np.uint8(255), shots[other], shot) > 127
         shares.append((flat & shot.silhouette).sum() / (flat | shot.silhouette).sum())
     return bool(np.median(shares) > FLAT)
 
 
-def around(shots: Sequence[Shot], ball: Ball, side: int) -> list[Shot]:
+def around(shots: Iterable[Shot], ball: Ball, side: int) -> list[Shot]:
     """Each shot that shows some of the ball, cut to it."""
     shell = ball.centre + ball.radius * sphere_directions(64)
-    return [shot.cut(window, side) for shot in shots if (window := shot.window(shell))]
+    cuts = [shot.cut(window, side) for shot in shots if (window := shot.window(shell))]
+    if len(cuts) < LEAST_VIEWS:
+        raise WhatwhereError("The object is only a few pixels across in most views. Move the camera nearer.")
+    return cuts
 
 
 def _survey(shots: Sequence[Shot], ball: Ball) -> tuple[list[Shot], Plane | None, list[DepthMap]]:
@@ -171,4 +174,4 @@ def _sharpest(shot: Shot, ball: Ball) -> Shot:
     shrunk = shot.camera.fx < Sight.of(shot.frame).camera.fx
     if not shrunk or 2 * ball.radius * shot.camera.fx >= MASK_SIDE * shot.project(ball.centre)[1]:
         return shot
-    return next(iter(around([_like(Shot.load(shot.frame), shot)], ball, MASK_SIDE)), shot)
+    return _like(Shot.load(shot.frame), shot)

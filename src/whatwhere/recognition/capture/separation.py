@@ -19,6 +19,8 @@ SHADOWS, SHADOW_RARITY = (
     (0.9, 0.8, 0.72, 0.65),
     12,
 )  # The background may also appear this dark, for one pixel in so many.
+FAR = 0.25  # Share of the image from the silhouette, beyond which none of the object is expected.
+DARKEST, LOCAL_EXCESS = 0.3, 30.0  # The deepest shadow, and how much commoner a background colour may be near by.
 WITNESS_ANGLES = (0.15, 0.4, 0.8)  # Radians to the views that say what the support looks like.
 NOT_SUPPORT = 0.1  # The least doubt that the background is the support.
 TRUST_PER_WITNESS = 1.5
@@ -47,7 +49,7 @@ class Separator:
             for m, _ in neighbours(shots, centre, n, WITNESS_ANGLES):
                 if above[n] and above[m]:
                     predicted = support.warp(shots[m].image, shots[m], shot, cv2.BORDER_REPLICATE)
-                    self._witnesses[n].append((m, _density(shot.image, predicted, spread)))
+                    self._witnesses[n].append((m, np.sqrt(_density(shot.image, predicted, spread))))
 
     def masks(self, silhouettes: Sequence[Bool[np.ndarray, "h w"]], *, loose: bool = False) -> list[Shot]:
         """The shots with masks. These may take in other things that are not background.
@@ -55,19 +57,9 @@ class Separator:
         `loose` silhouettes only hold the object somewhere, among much background.
         """
         depths = [_signed_distance(silhouette) for silhouette in silhouettes]
-        inner, outer = [], []
-        for shot, depth in zip(self._shots, depths, strict=True):
-            band = INERTIA_REACH * max(depth.shape) / 2
-            inner.append(shot.image[depth > min(band, depth.max() / 6)])
-            outer.append(shot.image[::2, ::2][depth[::2, ::2] < -band])
-        lit = np.concatenate(outer)
-        shaded = [(lit[::SHADOW_RARITY] * dimming).astype(np.uint8) for dimming in SHADOWS]
-        of_object, of_background = _histogram(np.concatenate(inner)), _histogram(np.concatenate([lit, *shaded]))
-        colour_odds = np.log(of_object / of_background)
+        of_object, of_background, trusted = self._colours(depths)
         # A view testifies about the support only where it does not show the object.
-        clear = [
-            (depth < -1) / (1 + np.exp(colour_odds[bins] - 1)) for bins, depth in zip(self._bins, depths, strict=True)
-        ]
+        clear = [(depth < -1) * trusted[bins] for bins, depth in zip(self._bins, depths, strict=True)]
         shots = []
         for n, (shot, bins, depth) in enumerate(zip(self._shots, self._bins, depths, strict=True)):
             in_front, behind = of_object[bins], of_background[bins]
@@ -75,7 +67,7 @@ class Separator:
                 predicted, trust = self._predicted(n, clear)
                 # Where the support explains the surroundings, what it does not explain is object, whatever its colour.
                 tested = trust * (depth < -1)
-                explained = _local_mean(tested * predicted / (predicted + NOT_SUPPORT * behind), tested) * trust
+                explained = _local_mean(tested * predicted / (predicted + NOT_SUPPORT**2 * behind), tested) * trust
                 in_front = in_front + NEW_COLOUR * explained * behind
                 behind = explained * predicted + np.maximum(1 - explained, NOT_SUPPORT) ** 2 * behind
             odds = cv2.GaussianBlur(np.log(in_front / behind).clip(-STRONGEST, STRONGEST), (0, 0), 1.0)
@@ -83,15 +75,33 @@ class Separator:
             shots.append(replace(shot, mask=odds > STANDING_OUT if loose else odds + inertia > 0))
         return shots
 
+    def _colours(self, depths: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each bin: its density on the object and off it, and how surely it is background outside a silhouette."""
+        inner, outer, far = [], [], []
+        for shot, depth in zip(self._shots, depths, strict=True):
+            band = INERTIA_REACH * max(depth.shape) / 2
+            inner.append(shot.image[depth > min(band, depth.max() / 6)])
+            outer.append(shot.image[::2, ::2][depth[::2, ::2] < -band])
+            far.append(shot.image[::5, ::5][depth[::5, ::5] < max(-FAR * max(depth.shape), 0.7 * depth.min())])
+        lit, distant = np.concatenate(outer), np.concatenate(far)
+        shaded = [(lit[::SHADOW_RARITY] * dimming).astype(np.uint8) for dimming in SHADOWS]
+        of_object, outside = _histogram(np.concatenate(inner)), _histogram(np.concatenate([lit, *shaded]))
+        # A part that the silhouette misses would vouch for itself as background. It differs from a shadow in that
+        # its colour is found nowhere farther off, in any light.
+        dimmed = distant * np.random.default_rng(0).uniform(DARKEST, 1.1, (len(distant), 1))
+        of_background = np.minimum(outside, LOCAL_EXCESS * _histogram(dimmed.clip(0, 255).astype(np.uint8)))
+        return of_object, of_background, of_background / (outside + of_object / 3)
+
     def _predicted(self, n: int, clear: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The density of each pixel's colour if it shows the support, and how far that is known, from 0 to 1."""
         assert self._support is not None
         total, weight = np.zeros_like(clear[n]), np.full_like(clear[n], 1e-6)
-        for m, density in self._witnesses[n]:
+        for m, root in self._witnesses[n]:
             trust = self._support.warp(clear[m], self._shots[m], self._shots[n])
-            total += trust * density
+            total += trust * root
             weight += trust
-        return total / weight, 1 - np.exp(-TRUST_PER_WITNESS * weight)
+        # A mean of roots, since true support matches most witnesses and a plain object matches a few.
+        return (total / weight) ** 2, 1 - np.exp(-TRUST_PER_WITNESS * weight)
 
 
 def tidy(shot: Shot, silhouette: Bool[np.ndarray, "h w"]) -> Shot:
@@ -125,7 +135,7 @@ def _signed_distance(mask: Bool[np.ndarray, "h w"]) -> Float32[np.ndarray, "h w"
 
 
 def _bins(image: np.ndarray) -> np.ndarray:
-    luma, red, blue = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb) >> 2)
+    luma, red, blue = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb).astype(np.uint8) // 4)
     return (luma.astype(np.int32) * BINS[1] + red) * BINS[2] + blue
 
 

@@ -71,15 +71,14 @@ class Sight:
             return x[:, None] * back[:, 0] + (y[:, None, None] * back[:, 1] + back[:, 2])
         return pixels @ back[:, :2].T + back[:, 2]
 
-    def window(self, points: Float[np.ndarray, "n 3"], margin: float = 0.0) -> tuple[int, int, int, int] | None:
+    def window(self, points: Float[np.ndarray, "n 3"]) -> tuple[int, int, int, int] | None:
         """The left, top, right and bottom of the part of the image that holds the points, if there is one."""
         pixels, depths = self.project(points)
         size = np.array([self.camera.width, self.camera.height])
         if depths.min() <= 0:
             return (0, 0, self.camera.width, self.camera.height) if depths.mean() > 0 else None
-        spare = margin * np.ptp(pixels, axis=0).max()
-        low = np.floor(np.clip(pixels.min(axis=0) - spare, 0, size)).astype(int)
-        high = np.ceil(np.clip(pixels.max(axis=0) + spare, 0, size)).astype(int)
+        low = np.floor(np.clip(pixels.min(axis=0), 0, size)).astype(int)
+        high = np.ceil(np.clip(pixels.max(axis=0), 0, size)).astype(int)
         return None if (high - low).min() < SMALLEST_SIDE else (int(low[0]), int(low[1]), int(high[0]), int(high[1]))
 
 

@@ -89,7 +89,8 @@ def sweep(
     tolerance = (max(NOISE_TOLERANCE * noise, LEAST_TOLERANCE) + CONTRAST_TOLERANCE * contrast).astype(np.float32)
     pixels = np.ascontiguousarray(np.argwhere(inside)[:, ::-1], np.int32)
     sides = np.array([side for _, side in near], np.float32)
-    errors = np.zeros(inverse_depths.shape, np.float32)
+    count = inverse_depths.shape[-1]
+    errors = np.zeros((*inside.shape, count), np.float32)
     errors[inside] = photometric_errors(
         shot.image, tolerance, frames, sides, projections, pixels, inverse_depths[inside], WORSE_SIDE, NO_SHADOWS
     )[0]
@@ -101,7 +102,7 @@ def sweep(
     def at(values: np.ndarray, plane: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, plane.astype(np.intp)[..., None], axis=2)[..., 0]
 
-    below = np.minimum(np.floor(planes), errors.shape[2] - 2)
+    below = np.minimum(np.floor(planes), count - 2)
     nearness = at(inverse_depths, below) * (below + 1 - planes) + at(inverse_depths, below + 1) * (planes - below)
     best = cv2.blur(at(errors, planes.round()), (5, 5))
     valley = cv2.blur(errors[..., ::4].mean(axis=2), (5, 5)) - best

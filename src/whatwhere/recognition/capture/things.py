@@ -32,7 +32,7 @@ def not_found(what: str, pointer: Pointer | None) -> WhatwhereError:
     if pointer is None:
         return WhatwhereError(f"The views show {what} where they converge. Mark the object with --box, or give masks.")
     return WhatwhereError(
-        f"The views show {what} in the box. Check the --box, stand the object alone on a patterned surface, or give masks."
+        f"The views show {what} in the box. Check the --box, record the object alone and from nearer, or give masks."
     )
 
 

@@ -93,7 +93,7 @@ def _follow(here: np.ndarray, there: np.ndarray, corners: np.ndarray) -> tuple[n
     back, returned, _ = cv2.calcOpticalFlowPyrLK(there, here, found, found.copy(), winSize=WINDOW, maxLevel=3)
     contrast = cv2.blur(cv2.absdiff(here, np.full_like(here, 128)), WINDOW)[tuple(corners.T[::-1].astype(int))]
     alike = np.where(ok, errors, np.float32(np.inf)).ravel() < contrast * 1.4 * (1 - LEAST_LIKENESS)
-    return found, (ok & returned).ravel().astype(bool) & alike & (np.linalg.norm(back - corners, axis=1) < ROUND_TRIP)
+    return found, np.logical_and(ok, returned).ravel() & alike & (np.linalg.norm(back - corners, axis=1) < ROUND_TRIP)
 
 
 def _rays(shot: Shot, pixels: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 3"]:
