@@ -20,7 +20,7 @@ UNKNOWN = ("007_tuna_fish_can", "017_orange", "032_knife", "035_power_drill", "0
 STARTS, DRAWS, GOALS = 20, 5, 20
 LOOKS, MOST_LOOKS, MOVES = 3, 5, 3
 MISSED_DEGREES, MISSED_MM = 5, 30  # Beyond these a goal is listed among the failures.
-PAPER_SECONDS, QUICK_PAPER_SECONDS = 300.0, 15.0  # Of training, for each object.
+PAPER_SECONDS, QUICK_PAPER_SECONDS = 180.0, 15.0  # Of training, for each object.
 PUBLISHED = {
     "static_accuracy": 0.925,
     "embodied_accuracy": 0.98,

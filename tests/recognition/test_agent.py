@@ -65,7 +65,7 @@ class Recipe:
 
     def prefer(self, goal):
         self.preferred = goal
-        return self.goal_name
+        return () if self.goal_name is None else (self.goal_name,)
 
     def focus(self):
         return CENTRE, DISTANCE

@@ -41,9 +41,9 @@ class Reach:
     """The farthest that one move may shift the camera."""
     max_turn_degrees: float | None = None
     """The most that one move may turn it."""
-    arrival_degrees: float = 0.3
+    arrival_degrees: float = 1.5
     """Arrival is within this of the goal pose..."""
-    arrival_share: float = 0.005
+    arrival_share: float = 0.02
     """...and within this share of its distance from the object."""
     start: int = 0
     """The frame of a recording to start from."""

@@ -71,7 +71,7 @@ class Agent:
         self._last: Observation | None = None
         self._belief: Belief | None = None
         self._goal: Observation | None = None
-        self._goal_name: str | None = None
+        self._goal_names: tuple[str, ...] = ()
         self._plan = Plan("looking")
 
     @property
@@ -95,8 +95,9 @@ class Agent:
 
     @property
     def goal(self) -> str | None:
-        """The name of the object in the goal image."""
-        return self._goal_name
+        """The name of the object in the goal image. Of lookalikes, the one that the camera sees."""
+        believed = None if self._belief is None else self._belief.name
+        return believed if believed in self._goal_names else next(iter(self._goal_names), None)
 
     def observe(
         self,
@@ -137,7 +138,7 @@ class Agent:
         self._goal = goal
         self._prefer(goal)
         self._plan = self._decide()
-        return self._goal_name
+        return self.goal
 
     def imagine(self, T_world_camera: PoseLike, camera: Camera | None = None) -> UInt8[np.ndarray, "h w 3"]:
         """The likeliest object as it would look from there, on black. The default camera is the last look's."""
@@ -174,16 +175,16 @@ class Agent:
     def _prefer(self, goal: Observation) -> None:
         camera = goal.camera or assumed_camera(goal.image, None if self._last is None else self._last.camera)
         planner = self._begun()
-        self._goal_name = planner.inference.prefer(replace(goal, camera=camera, T_world_camera=np.eye(4)))
+        self._goal_names = planner.inference.prefer(replace(goal, camera=camera, T_world_camera=np.eye(4)))
         planner.forget_course()
 
     def _decide(self) -> Plan:
-        if self._goal is not None and self._goal_name is None:
+        if self._goal is not None and not self._goal_names:
             return Plan("unreachable", reason="The goal image shows no known object.")
         if self._belief is None or self._last is None:
             return Plan("reaching")
-        if self._goal_name is not None:
-            return self._begun().reach(self._belief, self._goal_name)
+        if (name := self.goal) is not None:
+            return self._begun().reach(self._belief, name)
         if self._last.camera is None and not self._belief.sure:
             return Plan("exhausted", reason="No view can be proposed without the camera's intrinsics.")
         return self._begun().identify(self._belief)

@@ -52,8 +52,8 @@ class Inference(Protocol):
     def observe(self, observation: Observation) -> Belief:
         """Add one look's evidence. `T_camera_next` is left to the agent."""
 
-    def prefer(self, goal: Observation) -> str | None:
-        """Prefer to see this image from now on. The name of the object in it, or None if no column knows it."""
+    def prefer(self, goal: Observation) -> tuple[str, ...]:
+        """Prefer to see this image from now on. The known objects that it may show, the likeliest first."""
 
     def focus(self) -> tuple[Float[np.ndarray, "3"], float]:
         """The world point that a next view should face, and a good distance from it."""

@@ -35,10 +35,10 @@ class Plan:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """How near to the goal pose counts as arrived."""
+    """How near to the goal pose counts as arrived. The defaults leave room for the noise of a robot's poses."""
 
-    turn: float = math.radians(0.3)
-    shift: float = 0.005
+    turn: float = math.radians(1.5)
+    shift: float = 0.02
     """As a share of the goal's distance from the object."""
 
 

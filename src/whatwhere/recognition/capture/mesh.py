@@ -40,7 +40,9 @@ def lesson_from_mesh(parts: Sequence[Instance]) -> Lesson:
     if not sides.any():
         raise WhatwhereError("The mesh is too thin to be seen.")
     front, back = sides.T
-    return Lesson(views, np.concatenate([points[front], points[back]]), np.concatenate([areas[front], -areas[back]]), parts)
+    return Lesson(
+        views, np.concatenate([points[front], points[back]]), np.concatenate([areas[front], -areas[back]]), parts
+    )
 
 
 def _samples(corners: Float[np.ndarray, "f 3 3"]) -> tuple[Float[np.ndarray, "n 3"], Float[np.ndarray, "n 3"]]:

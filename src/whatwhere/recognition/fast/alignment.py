@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float32, Float64
 from numba import njit
 
-from whatwhere.recognition.fast.lighting import MASK, SEEN, SPREAD, WEIGHT, relit, solve
+from whatwhere.recognition.fast.lighting import MASK, SEEN, SPREAD, relit, solve
 from whatwhere.recognition.fast.splatting import COVERAGE, DEPTH, NORMAL, Intrinsics, Paint, Shape, f32, splat
 from whatwhere.render.raster import cross, dot
 
@@ -60,7 +60,7 @@ def error_variances(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarra
     for y in range(len(patch)):
         for x in range(patch.shape[1]):
             if drawing[y, x, COVERAGE] > 0.2:
-                weight = drawing[y, x, COVERAGE] ** 4 * patch[y, x, WEIGHT]
+                weight = drawing[y, x, COVERAGE] ** 4
                 along, across = split_error(predicted, patch, y, x)[2:]
                 total += weight
                 along_sum += weight * math.sqrt(along)
@@ -71,7 +71,7 @@ def error_variances(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarra
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _normal_equations(
     drawing: Float32[np.ndarray, "h w 8"],
-    patch: Float32[np.ndarray, "h w 9"],
+    patch: Float32[np.ndarray, "h w 8"],
     centre: Float64[np.ndarray, "3"],
     intrinsics: Intrinsics,
     slack: float,
@@ -96,7 +96,7 @@ def _normal_equations(
             right, down = slopes(predicted, y, x)
             shared = (1 - cover) * patch[y, x, SPREAD] + slack**2 * (dot(right, right) + dot(down, down)) / 3
             a, b = 1 / (shared + cover * along_variance), 1 / (shared + cover * across_variance)
-            weight = patch[y, x, WEIGHT] * (TAIL + 3) / (TAIL + a * along + b * across)
+            weight = (TAIL + 3) / (TAIL + a * along + b * across)
             a, b = weight * (a - b), weight * b
             # The three things that change a pixel: flow to the right, flow down, and its shade as its normal turns.
             glow = cover * (predicted[y, x, 0] + predicted[y, x, 1] + predicted[y, x, 2]) * 0.6
@@ -113,7 +113,7 @@ def _normal_equations(
             mx = 0.5 * (drawing[y, x + 1, COVERAGE] - drawing[y, x - 1, COVERAGE])
             my = 0.5 * (drawing[y + 1, x, COVERAGE] - drawing[y - 1, x, COVERAGE])
             trust, missing = (
-                patch[y, x, WEIGHT] / (mask_variance + slack**2 * (mx * mx + my * my)),
+                1 / (mask_variance + slack**2 * (mx * mx + my * my)),
                 patch[y, x, MASK] - cover,
             )
             rr, rd, dd = rr + trust * mx * mx, rd + trust * mx * my, dd + trust * my * my
@@ -158,7 +158,7 @@ def align(
     paint: Paint,
     T_camera_surface: Float64[np.ndarray, "4 4"],
     radius: float,
-    patch: Float32[np.ndarray, "h w 9"],
+    patch: Float32[np.ndarray, "h w 8"],
     intrinsics: Intrinsics,
     steps: int,
     slack: float,

@@ -14,7 +14,8 @@ from whatwhere.recognition.fast.shared import shared
 from whatwhere.recognition.fast.surface import Surface
 from whatwhere.recognition.fast.surfels import Surfels
 from whatwhere.recognition.fast.templates import Templates
-from whatwhere.recognition.fast.usual_errors import UsualErrors, usual_errors
+from whatwhere.recognition.fast.usual_errors import usual_errors
+from whatwhere.recognition.fast.verifier import UsualErrors
 from whatwhere.training.model_folder import read_config, read_tensors, save_tensors
 
 RECIPE = "fast"

@@ -17,9 +17,7 @@ from whatwhere.recognition.fast.fitting import COARSE, FINE, MIDDLE
 from whatwhere.recognition.fast.sightings import Sighting
 from whatwhere.recognition.fast.targets import Target
 
-INDEPENDENT_PIXELS = 30.0  # What a look's pixels are worth when the surface is exact. Their errors are related.
-ROUGH_INDEPENDENT_PIXELS = 12.0  # When it comes from photographs.
-INFORMATION_SHARE = 0.2  # The same, for a pose.
+INFORMATION_SHARE = 0.2  # Of what a look's pixels would say of a pose, if their errors were unrelated.
 # The least error of one look's pose, camera included: in radians, and across and along the ray as shares of range.
 EXACT_ERRORS = (math.radians(2), 0.012, 0.015)
 ROUGH_ERRORS = (math.radians(8), 0.025, 0.04)
@@ -55,11 +53,6 @@ class Hypothesis:
     sightings: Mapping[Look, Sighting]
 
     @property
-    def is_rough(self) -> bool:
-        """Whether its column was taught from photographs."""
-        return bool(len(self.column.surface.directions))
-
-    @property
     def T_world_surface(self) -> Pose:
         """From all looks."""
         return self._fusion[0]
@@ -69,11 +62,10 @@ class Hypothesis:
         """Of a turn about the object's centre and a shift, in the world."""
         return self._fusion[1]
 
-    @cached_property
-    def evidence(self) -> float:
-        """The log likelihood, which ranks hypotheses of the same looks."""
-        worth = ROUGH_INDEPENDENT_PIXELS if self.is_rough else INDEPENDENT_PIXELS
-        return worth * sum(sighting.merit for sighting in self.sightings.values()) - self._fusion[2]
+    def nats_behind(self, other: "Hypothesis") -> float:
+        """How much less likely it is than another hypothesis of the same looks."""
+        unseen = sum(sighting.nats_behind(other.sightings[look]) for look, sighting in self.sightings.items())
+        return unseen + self._fusion[2] - other._fusion[2]
 
     @cached_property
     def odds(self) -> float:
@@ -116,7 +108,7 @@ class Hypothesis:
         return moved(base, mean), covariance, float((TAIL + 6) / 2 * np.log1p(misfits / TAIL).sum())
 
     def _covariance(self, look: Look, sighting: Sighting) -> Float[np.ndarray, "6 6"]:
-        turn, across, along = ROUGH_ERRORS if self.is_rough else EXACT_ERRORS
+        turn, across, along = EXACT_ERRORS if self.column.surface.is_exact else ROUGH_ERRORS
         distance, ray = float(np.linalg.norm(sighting.pose[:3, 3])), unit(sighting.pose[:3, 3])
         vague = np.diag([1.0] * 3 + [distance**-2] * 3)
         covariance = np.linalg.inv(INFORMATION_SHARE * sighting.fit.information + vague)

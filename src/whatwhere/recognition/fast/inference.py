@@ -8,13 +8,13 @@ from jaxtyping import Float, UInt8
 from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Belief, Mode, Pose
 from whatwhere.recognition.fast.column import Column
+from whatwhere.recognition.fast.goal import Goal
 from whatwhere.recognition.fast.hypotheses import Look
 from whatwhere.recognition.fast.planning import Foresight
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.scanning import Finding, scan
 from whatwhere.recognition.fast.search import Candidate
-from whatwhere.recognition.fast.sightings import QUICK, THOROUGH, Sighting
-from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE
+from whatwhere.recognition.fast.sightings import QUICK
 from whatwhere.recognition.fast.track import Track
 from whatwhere.recognition.fixation import Retina
 from whatwhere.recordings.observation import Observation
@@ -50,7 +50,8 @@ class FastInference:
     def __init__(self, index: TemplateIndex) -> None:
         self._index = index
         self._track: Track | None = None
-        self._goal: Sighting | None = None
+        self._goal: Goal | None = None
+        self._goal_pose: Pose | None = None
 
     def observe(self, observation: Observation) -> Belief:
         """Add one look."""
@@ -70,15 +71,18 @@ class FastInference:
             return Belief(None, NOTHING_THERE, {**probabilities, None: NOTHING_THERE}, sure=True)
         self._track = max(tracks, key=self._interest)
         self._foresight = Foresight(self._track, observation.camera)
+        self._aim()
         others = [track for track in tracks if track is not self._track and track is not old and track.known > 0.5]
         beliefs = [self._belief(track, Foresight(track, observation.camera)) for track in others]
         return self._belief(self._track, self._foresight, tuple(sorted(beliefs, key=lambda each: -each.confidence)))
 
-    def prefer(self, goal: Observation) -> str | None:
-        """The same columns read the goal and the looks, so that their bias cancels as the two converge."""
-        best = [finding.sightings[0] for finding in scan(self._index, Retina(goal), [], THOROUGH)]
-        self._goal = max((sighting for sighting in best if sighting.odds > 0), key=lambda s: s.odds, default=None)
-        return None if self._goal is None else self._goal.name
+    def prefer(self, goal: Observation) -> tuple[str, ...]:
+        """Read the goal image."""
+        self._goal, self._goal_pose = Goal.read(self._index, goal), None
+        if self._goal is None:
+            return ()
+        self._aim()
+        return self._goal.names
 
     def focus(self) -> tuple[Float[np.ndarray, "3"], float]:
         """With nothing in sight, a point one unit ahead."""
@@ -89,25 +93,24 @@ class FastInference:
         return self._track.place, self._track.best.column.surface.radius * np.hypot(1, 1 / (FRAME_SHARE * half_view))
 
     def goal_pose(self) -> Pose | None:
-        """From the last look's own fit, and by whichever symmetric twin of the object's pose is nearest."""
-        if self._goal is None or self._track is None or self._track.best.name != self._goal.name:
-            return None
-        look = self._track.looks[-1]
-        return look.T_world_camera @ self._track.best.sightings[look].pose @ np.linalg.inv(self._goal.pose)
+        """None until the goal's object is attended to."""
+        return self._goal_pose
 
     def expected_free_energy(self, T_world_camera: Float[np.ndarray, "n 4 4"]) -> Float[np.ndarray, "n"]:
         """All views are alike while nothing is in sight."""
         if self._track is None:
             return np.zeros(len(T_world_camera))
-        return self._foresight.expected_free_energy(T_world_camera, self.goal_pose())
+        return self._foresight.expected_free_energy(T_world_camera, self._goal_pose)
 
     def imagine(self, T_world_camera: Pose, camera: Camera) -> UInt8[np.ndarray, "h w 3"]:
         """Black for an unknown object."""
         if self._track is None or self._track.known < 0.5:
             return np.zeros((camera.height, camera.width, 3), np.uint8)
         best = self._track.best
-        drawing = best.column.surface.drawn(np.linalg.solve(T_world_camera, best.T_world_surface), camera, 1.5)
-        return (255 * drawing[..., COLOUR : COLOUR + 3] * drawing[..., COVERAGE, None]).round().astype(np.uint8)
+        return best.column.surface.pictured(np.linalg.solve(T_world_camera, best.T_world_surface), camera)
+
+    def _aim(self) -> None:
+        self._goal_pose = None if self._goal is None or self._track is None else self._goal.pose(self._track)
 
     def _expected(self, camera: Camera, T_world_camera: Pose) -> list[Candidate]:
         """Where the attended object should be in this frame, if it is in it."""
@@ -133,7 +136,7 @@ class FastInference:
             track.known > 0.5,
             self._track is not None and any(look in self._track.looks for look in track.looks),
         )
-        wanted = is_known and self._goal is not None and track.best.name == self._goal.name
+        wanted = is_known and self._goal is not None and track.best.name in self._goal.names
         return wanted, is_known, np.inf if attended else track.best.odds
 
     def _belief(self, track: Track, foresight: Foresight, others: tuple[Belief, ...] = ()) -> Belief:
@@ -145,30 +148,20 @@ class FastInference:
         own = [(h, weight) for h, weight in zip(track.hypotheses, track.weights, strict=True) if h.name == name]
         total, pose = sum(weight for _, weight in own), np.asarray(self._seen.T_world_camera)
         places = [hypothesis.column.object_pose(hypothesis.T_world_surface) for hypothesis, _ in own]
-        modes = [Mode(np.linalg.solve(T, pose), weight / total) for T, (_, weight) in zip(places, own, strict=True)]
+        modes = [
+            Mode(np.linalg.solve(T, pose), float(weight / total)) for T, (_, weight) in zip(places, own, strict=True)
+        ]
         best = own[0][0]
         return Belief(
             name,
             confidence,
             probabilities,
-            sure=confidence >= SURE
-            and (modes[0].probability >= SURE_OF_POSE or foresight.classes[0][1] >= SURE_OF_POSE),
-            box=self._box(best.column, np.linalg.solve(pose, best.T_world_surface)),
+            sure=bool(
+                confidence >= SURE and (modes[0].probability >= SURE_OF_POSE or foresight.classes[0][1] >= SURE_OF_POSE)
+            ),
+            box=best.column.surface.box(np.linalg.solve(pose, best.T_world_surface), foresight.camera),
             T_object_camera=modes[0].T_object_camera,
             T_world_object=places[0],
             modes=tuple(mode for mode in modes if mode.probability >= LEAST_MODE),
             others=others,
         )
-
-    def _box(self, column: Column, T_camera_surface: Pose) -> tuple[float, float, float, float] | None:
-        """Around the whole object, hidden parts too, but inside the frame."""
-        camera = self._seen.camera
-        assert camera is not None
-        x, y, z = (
-            np.einsum("ij,jn->in", T_camera_surface[:3, :3], column.surface.levels[:3][-1].points)
-            + T_camera_surface[:3, 3:]
-        )
-        u = (camera.fx * x / np.maximum(z, 1e-9) + camera.cx).clip(0, camera.width)
-        v = (camera.fy * y / np.maximum(z, 1e-9) + camera.cy).clip(0, camera.height)
-        width, height = float(np.ptp(u)), float(np.ptp(v))
-        return (float(u.min()), float(v.min()), width, height) if width * height > 0 and z.max() > 0 else None

@@ -8,7 +8,7 @@ from numba import njit
 
 from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, NORMAL, f32
 
-SEEN, MASK, WEIGHT, BACKDROP, SPREAD = 0, 3, 4, 5, 8  # Where each begins among a patch's channels.
+SEEN, MASK, BACKDROP, SPREAD = 0, 3, 4, 7  # Where each begins among a patch's channels.
 TERMS = 9
 # What shading costs, against the data's weight of 1, for each term: constant, linear and quadratic in the normal.
 STIFFNESS = (1e-6, 2e-3, 2e-3, 4e-3, 1e-2, 1e-2, 1e-2, 1e-2, 1e-2)
@@ -42,7 +42,7 @@ def solve(matrix: Float64[np.ndarray, "n n"], vector: Float64[np.ndarray, "n"]) 
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 9"]) -> Float64[np.ndarray, "9"]:
+def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Float64[np.ndarray, "9"]:
     matrix, vector = np.zeros((TERMS, TERMS)), np.zeros(TERMS)
     for y in range(len(patch)):
         for x in range(patch.shape[1]):
@@ -54,7 +54,7 @@ def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
                 albedo = cover * drawing[y, x, COLOUR + c]
                 energy += albedo * albedo
                 agreement += albedo * (patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c])
-            trust = cover * cover * patch[y, x, WEIGHT] * (patch[y, x, MASK] + f32(0.05))
+            trust = cover * cover * (patch[y, x, MASK] + f32(0.05))
             terms = _terms(drawing, y, x)
             for i in range(TERMS):
                 vector[i] += trust * agreement * terms[i]
@@ -69,7 +69,7 @@ def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 9"]) -> tuple:
+def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> tuple:
     """The predicted patch with each pixel's shade as a fourth channel; the shading's terms; and the colour cast.
 
     The cast is the angle between the mean colours of the patch and of the drawing, before any white balance.
@@ -85,7 +85,7 @@ def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w
                 for i in range(TERMS):
                     shade += light[i] * terms[i]
                 shade = max(shade, f32(DARKEST_SHADE))
-                trust = cover * cover * patch[y, x, WEIGHT] * (patch[y, x, MASK] + f32(0.05))
+                trust = cover * cover * (patch[y, x, MASK] + f32(0.05))
                 for c in range(3):
                     mine = cover * shade * drawing[y, x, COLOUR + c]
                     theirs = patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c]

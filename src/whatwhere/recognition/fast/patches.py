@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Float32
 
 from whatwhere.geometry.camera import Camera
-from whatwhere.recognition.fast.lighting import BACKDROP, MASK, SEEN, SPREAD, WEIGHT
+from whatwhere.recognition.fast.lighting import BACKDROP, MASK, SEEN, SPREAD
 from whatwhere.recognition.fixation import Fixation, Retina
 
 MARGIN = 0.14  # Around the mask's box, as a share of its longer side.
@@ -21,8 +21,8 @@ class Patch:
     """A window on the frame's own pixel grid or a coarser one, so that nothing is interpolated."""
 
     camera: Camera
-    pixels: Float32[np.ndarray, "h w 9"]
-    """The channels that `lighting` names: colour, mask, weight, and the backdrop's mean and variance."""
+    pixels: Float32[np.ndarray, "h w 8"]
+    """The channels that `lighting` names: colour, mask, and the backdrop's mean and variance."""
 
     @classmethod
     def around(cls, retina: Retina, fixation: Fixation, mask: Float[np.ndarray, "s s"], side: float) -> "Patch":
@@ -44,17 +44,20 @@ class Patch:
             seen[..., 3] = cv2.warpPerspective(
                 mask, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
             )
-        pixels = np.ones((height, width, 9), np.float32)
+        pixels = np.ones((height, width, 8), np.float32)
         pixels[..., SEEN : MASK + 1] = seen
         return cls(window, pixels).without(seen[..., 3])
+
+    @property
+    def solid_angle(self) -> float:
+        """Of the mask, roughly."""
+        return float(self.pixels[..., MASK].sum()) / (self.camera.fx * self.camera.fy)
 
     def without(self, cover: Float32[np.ndarray, "h w"]) -> "Patch":
         """The same patch, with the backdrop filled in from what lies clear of `cover`."""
         clear = (1 - cv2.dilate(np.ascontiguousarray(cover), np.ones((3, 3), np.uint8))).clip(0, 1) ** 6 + 1e-6
         colour = self.pixels[..., SEEN : SEEN + 3]
-        sums = (
-            np.dstack([colour, np.einsum("yxc,yxc->yx", colour, colour), self.pixels[..., WEIGHT]]) * clear[..., None]
-        )
+        sums = np.dstack([colour, np.einsum("yxc,yxc->yx", colour, colour), np.ones_like(clear)]) * clear[..., None]
         reach = max(3, round(math.sqrt(clear.size) / 12) * 2 + 1)
         near = cv2.blur(cv2.blur(sums, (reach, reach)), (reach, reach))
         sums = near + 0.02 * cv2.blur(near, (3 * reach, 3 * reach)) + 1e-3 * sums.mean(axis=(0, 1))

@@ -34,7 +34,7 @@ class Foresight:
     """What a track expects from looks to come."""
 
     def __init__(self, track: Track, camera: Camera) -> None:
-        self._track, self._camera = track, camera
+        self._track, self.camera = track, camera
         self._rivals = [h for h, weight in zip(track.hypotheses, track.weights, strict=True) if weight > LEAST_WEIGHT]
 
     @cached_property
@@ -51,7 +51,7 @@ class Foresight:
 
     def expected_free_energy(self, T_world_camera: Float[np.ndarray, "n 4 4"], goal: Pose | None) -> np.ndarray:
         """Minus the information on identity and pose that each view should bring, plus its distance from the goal."""
-        track, camera = self._track, self._camera
+        track, camera = self._track, self.camera
         offsets = track.place - T_world_camera[:, :3, 3]
         gazes, distances = unit(offsets), np.maximum(np.linalg.norm(offsets, axis=1), 1e-9)
         nearness = (gazes @ np.array([look.gaze for look in track.looks]).T).max(axis=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from whatwhere.recognition.fast.verifier import known_odds
 SAME_POSE = math.radians(10)
 CAST_SCALE = 0.02  # Radians of colour that light commonly adds. The tail is heavy, for light that has changed.
 CAST_WEIGHT, BRIGHTNESS_WEIGHT, SHADING_WEIGHT, STRANGE_SIDE_WEIGHT = 0.12, 0.15, 0.3, 0.5
+INDEPENDENT_PIXELS = 30.0  # What a look's pixels are worth when the surface is exact. Their errors are related.
+ROUGH_INDEPENDENT_PIXELS = 12.0  # When it comes from photographs.
 
 
 class Effort(NamedTuple):
@@ -58,7 +61,16 @@ class Sighting:
         """`T_camera_surface`."""
         return self.fit.T_camera_surface
 
-    @property
+    def nats_behind(self, other: "Sighting") -> float:
+        """How much less likely it is than another sighting of the same patch."""
+        worth = (
+            INDEPENDENT_PIXELS
+            if self.column.surface.is_exact and other.column.surface.is_exact
+            else ROUGH_INDEPENDENT_PIXELS
+        )
+        return worth * (other.merit - self.merit)
+
+    @cached_property
     def odds(self) -> float:
         """The log odds that the target is this object, rather than one that was never taught."""
         return known_odds(self.fit.comparison, self.column.usual)

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
-from jaxtyping import Float, Float32
+from jaxtyping import Float, Float32, UInt8
 
 from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import unit
@@ -13,7 +14,7 @@ from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.lesson import Lesson
 from whatwhere.recognition.fast.painting import painted
 from whatwhere.recognition.fast.silhouettes import moments, refixated
-from whatwhere.recognition.fast.splatting import COVERAGE, Paint, Shape, splat
+from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, Paint, Shape, splat
 from whatwhere.recognition.fast.surfels import FINEST, LEVELS, Surfels, intrinsics
 from whatwhere.recognition.fixation import Fixation
 
@@ -56,6 +57,11 @@ class Surface:
         directions = unit(eyes[: len(finest.palettes) - 1]).astype(np.float32)
         return cls((finest, *(finest.coarser(steps) for steps in range(1, LEVELS - skipped))), directions)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether it comes from a mesh, rather than from photographs."""
+        return not len(self.directions)
+
     @cached_property
     def radius(self) -> float:
         """Of the ball about the origin that holds it."""
@@ -63,7 +69,7 @@ class Surface:
 
     def familiarity(self, directions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
         """From 1 for a side that was taught, to 0 for one far from all that were."""
-        if not len(self.directions):
+        if self.is_exact:
             return np.ones(len(directions))
         angle = np.arccos((directions @ self.directions.T).max(axis=1).clip(-1, 1))
         return 1 / (1 + (angle / FAMILIAR) ** 6)
@@ -72,7 +78,7 @@ class Surface:
         """The coarsest level with `fineness` surfels across a pixel, and the palettes for this side."""
         pixel = max(T_camera_surface[2, 3] - self.radius / 2, 0.0) / focal / fineness
         level = next((level for level in self.levels[::-1] if level.spacing <= pixel), self.levels[0])
-        if not len(self.directions):
+        if self.is_exact:
             return level.shape, (level.palettes, *_BASE_ONLY)
         toward = unit(-T_camera_surface[:3, 3] @ T_camera_surface[:3, :3])
         gaps = 2 - 2 * self.directions @ toward
@@ -95,3 +101,21 @@ class Surface:
         whole = Fixation.toward(T_camera_surface[:3, 3], 1.05 / math.sqrt(radii**2 - 1))
         shape = moments(self.drawn(whole.T_camera_virtual.T @ T_camera_surface, whole.camera(28))[..., COVERAGE])
         return shape and refixated(whole, shape)
+
+    def pictured(self, T_camera_surface: Pose, camera: Camera) -> UInt8[np.ndarray, "h w 3"]:
+        """On black, at any size. Pixels finer than the surfels would only show their unevenness."""
+        nearest = max(T_camera_surface[2, 3] - self.radius / 2, self.radius / 4)
+        shrink = max(self.levels[0].spacing * camera.fx / nearest, 1.0)
+        coarse = camera.resized(math.ceil(camera.width / shrink), math.ceil(camera.height / shrink))
+        drawing = self.drawn(T_camera_surface, coarse, 1.5)
+        colour = 255 * drawing[..., COLOUR : COLOUR + 3] * drawing[..., COVERAGE, None]
+        return cv2.resize(colour, (camera.width, camera.height)).round().astype(np.uint8)
+
+    def box(self, T_camera_surface: Pose, camera: Camera) -> tuple[float, float, float, float] | None:
+        """Left, top, width and height of all of it that is inside the frame, hidden or not."""
+        points = self.levels[:3][-1].points
+        x, y, z = np.einsum("ij,jn->in", T_camera_surface[:3, :3], points) + T_camera_surface[:3, 3:]
+        u = (camera.fx * x / np.maximum(z, 1e-9) + camera.cx).clip(0, camera.width)
+        v = (camera.fy * y / np.maximum(z, 1e-9) + camera.cy).clip(0, camera.height)
+        width, height = float(np.ptp(u)), float(np.ptp(v))
+        return (float(u.min()), float(v.min()), width, height) if width * height > 0 and z.max() > 0 else None

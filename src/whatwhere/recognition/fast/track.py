@@ -17,22 +17,31 @@ SAME_VIEW = math.radians(10)  # A look this near to a remembered one replaces it
 MOST_HYPOTHESES = 5
 FRESH_HYPOTHESES = 3
 FORGOTTEN_NATS = 25.0
+LOYAL_NATS = 3.0  # Keeps a symmetric object's pose from flipping between looks.
 DEPTHS = np.geomspace(1 / 6, 6, 60)  # Times the believed range, where an object of unknown size may be.
 
 
 class Track:
     """Never changed: another look gives another track."""
 
-    def __init__(self, hypotheses: Sequence[Hypothesis], found: dict[Look, list[Sighting]]) -> None:
-        ranked = sorted(hypotheses, key=lambda hypothesis: -hypothesis.evidence)
-        self.hypotheses: list[Hypothesis] = []
-        for hypothesis in ranked:
-            if hypothesis.evidence > ranked[0].evidence - FORGOTTEN_NATS and not any(
-                _same(hypothesis, other) for other in self.hypotheses
-            ):
-                self.hypotheses.append(hypothesis)
-        del self.hypotheses[MOST_HYPOTHESES:]
-        self.best, self._found, self.looks = ranked[0], found, list(found)
+    def __init__(
+        self, hypotheses: Sequence[Hypothesis], found: dict[Look, list[Sighting]], loyalty: float = 0.0
+    ) -> None:
+        """The first hypothesis stays the best of its object unless another is `loyalty` nats better."""
+        first = hypotheses[0]
+        costs = np.array([hypothesis.nats_behind(first) for hypothesis in hypotheses])
+        order = np.argsort(costs, kind="stable").tolist()
+        if hypotheses[order[0]].name == first.name and costs[order[0]] > -loyalty:
+            order.sort(key=bool)
+        kept: list[int] = []
+        for i in order:
+            if costs[i] < costs.min() + FORGOTTEN_NATS and not any(_same(hypotheses[i], hypotheses[j]) for j in kept):
+                kept.append(i)
+        kept = kept[:MOST_HYPOTHESES]
+        self.hypotheses = [hypotheses[i] for i in kept]
+        self.weights: Float[np.ndarray, "n"] = softmax(-costs[kept].clip(min=costs[kept[0]]))
+        """If the object is known."""
+        self.best, self._found, self.looks = self.hypotheses[0], found, list(found)
 
     @classmethod
     def begun(cls, look: Look, sightings: Sequence[Sighting]) -> "Track":
@@ -53,12 +62,7 @@ class Track:
                 for old in kept:
                     hypothesis = hypothesis.extended(old, found)
                 hypotheses.append(hypothesis)
-        return Track(hypotheses, found)
-
-    @cached_property
-    def weights(self) -> Float[np.ndarray, "n"]:
-        """Of the hypotheses, if the object is known."""
-        return softmax([hypothesis.evidence for hypothesis in self.hypotheses])
+        return Track(hypotheses, found, LOYAL_NATS)
 
     @cached_property
     def probabilities(self) -> dict[str | None, float]:

@@ -1,7 +1,6 @@
 """How well a column predicts its own photographs, each left out in turn. Its evidence is judged against this."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +9,15 @@ from whatwhere.recognition.fast.comparison import Comparison
 from whatwhere.recognition.fast.fitting import FINE, fit
 from whatwhere.recognition.fast.surface import Surface
 from whatwhere.recognition.fast.targets import masked_target
+from whatwhere.recognition.fast.verifier import UsualErrors
 from whatwhere.recognition.fixation import Retina
 
 HELD_OUT_VIEWS = 12
 
 
-class UsualErrors(NamedTuple):
-    """Medians. They are zero for a mesh, whose surface is exact."""
-
-    along: float = 0.0
-    across: float = 0.0
-    cast: float = 0.0
-    edge: float = 0.0
-    texture_disagreement: float = 0.0
-
-
 def usual_errors(surface: Surface, lesson: Lesson) -> UsualErrors:
     """Fit the surface to some of its views, without the palette that each one left."""
-    if not len(surface.directions):
+    if surface.is_exact:
         return UsualErrors()
     results: list[Comparison] = []
     for index in np.unique(np.linspace(0, len(lesson.views) - 1, HELD_OUT_VIEWS).astype(int)):

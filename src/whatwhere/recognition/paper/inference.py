@@ -94,17 +94,17 @@ class PaperInference:
         name = max(probabilities, key=probabilities.__getitem__)
         return Belief(name, probabilities[name], probabilities, sure=is_settled(self._concentrations))
 
-    def prefer(self, goal: Observation) -> str | None:
+    def prefer(self, goal: Observation) -> tuple[str, ...]:
         """Prefer this image, if a column votes for it."""
         ensemble, self._goal, self._goal_pose = self._ensemble, None, None
         rolled = ensemble.images(Retina(goal), [STRAIGHT_AHEAD.rolled(angle) for angle in ROLLS])
         posteriors, votes = ensemble.encode(rolled[:1])
         if votes.max() < OTHER_VOTE:
-            return None
+            return ()
         index = int(votes.argmax())
         image = ensemble.columns[index].network.decoder(posteriors.mean[index, None])
         self._goal = _Goal(index, image, planning.surprise(rolled, rolled[:1]).cpu().numpy())
-        return ensemble.names[index]
+        return (ensemble.names[index],)
 
     def focus(self) -> tuple[Float[np.ndarray, "3"], float]:
         """The object's centre, and a range in the middle of those that its column learned from."""

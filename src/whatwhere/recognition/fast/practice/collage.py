@@ -82,7 +82,7 @@ def backdrops(pictures: Float[Tensor, "m 3 h w"], dice: Dice, size: int, zoom: f
 
     edge = (_ramp(dice, size * FINE) > dice.uniform(-1, 1, 1, 1, 1)) * dice.chance(0.25, 1, 1, 1)
     lighting = 1 + _ramp(dice, size * FINE) * dice.normal(0.1, 1, 1, 1)
-    return one().lerp(one(), edge) * lighting * dice.chance(0.86, 1, 1, 1)
+    return one().lerp(one(), edge) * lighting * dice.chance(0.82, 1, 1, 1)
 
 
 def shadowed(canvas: Float[Tensor, "n 3 s s"], cover: Float[Tensor, "n 1 s s"], dice: Dice, reach: float) -> Tensor:
@@ -100,9 +100,8 @@ def frame_cover(dice: Dice, size: int, probability: float, nearest: float) -> Fl
     return ((grid > -low) & (grid < high)).all(dim=-1)[:, None].float()
 
 
-def photographed(canvas: Float[Tensor, "n 3 fine fine"], dice: Dice, most_blur: float) -> Float[Tensor, "n 3 s s"]:
+def photographed(images: Float[Tensor, "n 3 s s"], dice: Dice, most_blur: float) -> Float[Tensor, "n 3 s s"]:
     """With exposure, white balance, gamma, blur and noise."""
-    images = shrink(canvas)
     gain = (dice.normal(0.2, 1, 1, 1) + dice.normal(0.04, 3, 1, 1)) * dice.chance(0.7, 1, 1, 1)
     images = (images * gain.exp()).clamp(0, 1) ** (dice.normal(0.12, 1, 1, 1) * dice.chance(0.5, 1, 1, 1)).exp()
     images = blurred(images, 0.2 + most_blur * dice.uniform(0, 1) ** 3)

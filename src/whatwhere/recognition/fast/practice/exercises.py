@@ -87,7 +87,7 @@ def finder_losses(finder: networks.Finder, batch: Batch, scenes: int) -> dict[st
         batch.templates[chosen], each.normal(0.02, 2), each.normal(0.03).exp(), each.angle(), FINDER_CROP
     )
     with mixed_precision(device):
-        places, codes = finder(as_input(collage.photographed(canvas, dice, most_blur=1.2), seen))
+        places, codes = finder(as_input(collage.photographed(shrink(canvas), dice, most_blur=1.2), seen))
         keys = finder.describe(templates)
 
     cells = SCENE // FINDER_STRIDE
@@ -134,5 +134,5 @@ def _crops(batch: Batch, centre: Tensor, half_side: Tensor, roll: Tensor) -> tup
     canvas = over(main, over(neighbour(0.6, 0.7, 1.4), over(neighbour(0.6, 0.7, 1.4), canvas)))
     front = neighbour(0.35, 0.85, 1.4)
     seen = collage.frame_cover(dice, CROP, 0.3, nearest=0.35)
-    crops = as_input(collage.photographed(over(front, canvas), dice, most_blur=2.5), seen)
+    crops = as_input(collage.photographed(shrink(over(front, canvas)), dice, most_blur=2.5), seen)
     return crops, torch.cat([shrink(main[:, 3:] * (1 - front[:, 3:])) * seen, shrink(main[:, 3:])], dim=1)

@@ -16,6 +16,7 @@ from whatwhere.recognition.fast.practice.collage import Cutouts, Dice
 from whatwhere.recognition.fast.practice.exercises import Batch, encoder_losses, finder_losses, outliner_losses
 from whatwhere.recognition.fast.practice.objects import Picture
 from whatwhere.recognition.fast.practice.sprites import CLOSE_PAIRS, PAIRS, Sprites, random_sprites
+from whatwhere.training.graphs import ReplayedLosses
 from whatwhere.training.muon import Muon
 
 LEARNING_RATE = 4e-3
@@ -36,6 +37,7 @@ class Practice:
         self._supply, self._objects, self._device = supply, objects, device
         self._kept: list[Tensor] = []
         self._rendered = 0
+        self._exercises = ReplayedLosses(self._losses, self.network.parameters())
 
     def learning_rate(self, progress: float) -> float:
         """Up, level, and down to nothing over the last two thirds."""
@@ -46,11 +48,10 @@ class Practice:
         self._keep(next(self._supply))
         while self._rendered < self._objects:
             self._keep(next(self._supply))
-        batch = self.batch()
-        return (
-            encoder_losses(self.network.encoder, batch)
-            | outliner_losses(self.network.outliner, batch)
-            | finder_losses(self.network.finder, batch, scenes=2 * self._objects)
+        stored, (images, fixations, pictures) = min(self._rendered, len(self._kept[0])), self._kept
+        chosen = torch.randperm(stored, device=self._device)[: self._objects].repeat(2)
+        return self._exercises(
+            images[chosen], fixations[chosen], pictures[Dice(4 * self._objects, self._device).index(stored)]
         )
 
     def clip_gradients(self) -> None:
@@ -62,11 +63,16 @@ class Practice:
         """How many objects there have been."""
         return {"objects": self._rendered}
 
-    def batch(self) -> Batch:
-        """Objects from the store, once as they are and once with their colours mixed anew."""
-        stored = min(self._rendered, len(self._kept[0]))
-        chosen = torch.randperm(stored, device=self._device)[: self._objects].repeat(2)
-        images, fixations = self._kept[0][chosen] / 255, self._kept[1][chosen]
+    def _losses(self, images: Tensor, fixations: Tensor, pictures: Tensor) -> dict[str, Tensor]:
+        batch = self._batch(images / 255, fixations, pictures / 255)
+        return (
+            encoder_losses(self.network.encoder, batch)
+            | outliner_losses(self.network.outliner, batch)
+            | finder_losses(self.network.finder, batch, scenes=2 * self._objects)
+        )
+
+    def _batch(self, images: Tensor, fixations: Tensor, pictures: Tensor) -> Batch:
+        """Each object comes twice, the second time with its colours mixed anew."""
         dice = Dice(self._objects, self._device)
         shuffle = torch.eye(3, device=self._device)[dice.uniform(0, 1, 3).argsort()]
         mix = shuffle.lerp(dice.normal(1.5, 3, 3).softmax(dim=-1), dice.uniform(0, 1, 1, 1) ** 2)
@@ -74,7 +80,6 @@ class Practice:
         twins.copy_(torch.einsum("nij,npkjyx->npkiyx", mix * dice.uniform(0.6, 1, 1, 1), twins))
         index = torch.arange(2 * self._objects * PAIRS, device=self._device)
         looks, templates = (Cutouts(images[:, :, k].flatten(0, 1), fixations[:, :, k].flatten(0, 1)) for k in (0, 1))
-        pictures = self._kept[2][Dice(4 * self._objects, self._device).index(stored)] / 255
         whole = index.view(-1, PAIRS)[:, :-CLOSE_PAIRS].flatten()
         return Batch(looks, templates, index // PAIRS, index % PAIRS >= PAIRS - CLOSE_PAIRS, whole, pictures)
 

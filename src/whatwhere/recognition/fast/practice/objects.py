@@ -22,16 +22,8 @@ SIDES = 32
 
 
 def random_object(rng: np.random.Generator, tiles: Sequence[Picture] = ()) -> tuple[Instance, ...]:
-    """A body with up to five parts stuck on, centred on its box and inside the unit ball."""
-    body, finish = _part(rng), _material(rng, tiles)
-    parts = [Instance(body, material=finish)]
-    for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2, 3, 5])):
-        mesh = _part(rng)
-        turn = Rotation.random(rng=rng) if rng.random() < 0.4 else Rotation.from_rotvec(np.pi / 2 * _axis(rng))
-        vertices = turn.apply(mesh.vertices) * rng.uniform(0.2, 0.8) * body.radius / mesh.radius
-        vertices += body.vertices[rng.integers(len(body.vertices))] * rng.uniform(0.8, 1.2)
-        material = finish if rng.random() < 0.5 else _material(rng, tiles)
-        parts.append(Instance(Mesh(vertices, mesh.faces, mesh.uv), material=material))
+    """One to six parts, centred on their box and inside the unit ball."""
+    parts = _chain(rng, tiles) if rng.random() < 0.25 else _cluster(rng, tiles)
     points = np.concatenate([part.mesh.vertices for part in parts])
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     radius = np.linalg.norm(points - centre, axis=1).max()
@@ -41,11 +33,14 @@ def random_object(rng: np.random.Generator, tiles: Sequence[Picture] = ()) -> tu
 def random_picture(rng: np.random.Generator, tiles: Sequence[Picture] = ()) -> Picture:
     """A printed label, a pattern, a tile or a mottled colour, `SIDE` pixels a side."""
     kind = rng.random()
-    if kind < 0.5:
+    if kind < 0.48:
         picture = _label(rng)
-    elif kind < 0.62:
+    elif kind < 0.58:
         picture = pattern(PATTERNS[rng.integers(len(PATTERNS))], rng)
-    elif kind < 0.8 and tiles:
+    elif kind < 0.68:
+        field = cv2.resize(rng.normal(size=rng.integers(2, 9, 2)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        picture = (255 * np.where(field[..., None] > 0, _colour(rng), _colour(rng))).astype(np.uint8)
+    elif kind < 0.82 and tiles:
         picture = tiles[rng.integers(len(tiles))]
     else:
         cells = 2 ** rng.integers(1, 6)
@@ -54,17 +49,48 @@ def random_picture(rng: np.random.Generator, tiles: Sequence[Picture] = ()) -> P
     return cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA if len(picture) > SIDE else cv2.INTER_CUBIC)
 
 
+def _cluster(rng: np.random.Generator, tiles: Sequence[Picture]) -> list[Instance]:
+    """A body, and perhaps parts stuck on."""
+    body, finish = _part(rng), _material(rng, tiles)
+    parts = [Instance(body, material=finish)]
+    for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2, 3, 5])):
+        mesh = _part(rng)
+        turn = Rotation.random(rng=rng) if rng.random() < 0.4 else Rotation.from_rotvec(np.pi / 2 * _axis(rng))
+        vertices = turn.apply(mesh.vertices) * rng.uniform(0.2, 0.8) * body.radius / mesh.radius
+        vertices += body.vertices[rng.integers(len(body.vertices))] * rng.uniform(0.8, 1.2)
+        material = finish if rng.random() < 0.5 else _material(rng, tiles)
+        parts.append(Instance(Mesh(vertices, mesh.faces, mesh.uv), material=material))
+    return parts
+
+
+def _chain(rng: np.random.Generator, tiles: Sequence[Picture]) -> list[Instance]:
+    """Parts end to end, as in a tool, a pen or a bottle with its cap."""
+    parts, end, width = [], np.zeros(3), np.exp(rng.uniform(-2.3, -0.3))
+    for _ in range(rng.integers(2, 4)):
+        mesh, length = _part(rng), rng.uniform(0.25, 1)
+        low, sides = mesh.vertices.min(axis=0), np.ptp(mesh.vertices, axis=0)
+        breadth = width * np.exp(rng.normal(0, 0.5))
+        size = breadth, breadth * rng.choice([1, rng.uniform(0.1, 1)]), length
+        turn = Rotation.from_rotvec((0, rng.normal(0, 0.6) * (rng.random() < 0.25), 0))
+        vertices = end + turn.apply(((mesh.vertices - low) / sides - (0.5, 0.5, 0)) * size)
+        parts.append(Instance(Mesh(vertices, mesh.faces, mesh.uv), material=_material(rng, tiles, plain=0.55)))
+        end = end + turn.apply((0, 0, 0.9 * length))
+    return parts
+
+
 def _axis(rng: np.random.Generator) -> np.ndarray:
     return np.eye(3)[rng.integers(3)]
 
 
 def _colour(rng: np.random.Generator) -> Colour:
+    if rng.random() < 0.12:
+        return colorsys.hsv_to_rgb(rng.random(), rng.uniform(0, 0.3), rng.uniform(0.05, 0.25))
     saturation = rng.uniform(0, 0.2) if rng.random() < 0.3 else rng.uniform(0.3, 1)
     return colorsys.hsv_to_rgb(rng.random(), saturation, rng.uniform(0.08, 1) ** 0.7)
 
 
-def _material(rng: np.random.Generator, tiles: Sequence[Picture]) -> Material:
-    if rng.random() < 0.25:
+def _material(rng: np.random.Generator, tiles: Sequence[Picture], plain: float = 0.22) -> Material:
+    if rng.random() < plain:
         return Material(_colour(rng))
     return Material(texture=Texture.from_image(random_picture(rng, tiles)), uv_offset=(rng.random(), 0.0))
 
