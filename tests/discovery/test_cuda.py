@@ -49,7 +49,7 @@ def found(rooms):
 @pytest.fixture(scope="module")
 def lessons(found):
     config, network = load_model(SHIPPED_MODEL)
-    return [lesson.result() for lesson in Teacher(found, config.recipe.search, 0).begin(0, 12, network)]
+    return Teacher(found, config.recipe.search, 0).teach(0, 12, network)
 
 
 def gradient(network):

@@ -29,6 +29,7 @@ from whatwhere.training.loop import Learner, fit
 from whatwhere.training.model_folder import save_model
 
 CLOSING_SECONDS = 12.0  # Kept back for the last step, saving, the health check and the caller's report.
+GPU_CLOSING_SECONDS = 7.0
 CLOSING_SHARE = 0.4  # But no more than this share of a short budget.
 HEALTH_SHARE = 0.2  # Of the closing time.
 REMEMBERED_FOR_GPU = 32768  # Frames, up to 1.6 GB: decoding them again would keep the GPU waiting.
@@ -78,9 +79,9 @@ def train(
     resuming = can_resume(out, run, overwrite=overwrite)
 
     budget = 60 * minutes
-    kept_back = min(CLOSING_SECONDS, CLOSING_SHARE * budget)
-    found = survey(recording, recipe.pixels)
     device = best_device()
+    kept_back = min(CLOSING_SECONDS if device.type == "cpu" else GPU_CLOSING_SECONDS, CLOSING_SHARE * budget)
+    found = survey(recording, recipe.pixels)
     if device.type != "cpu":
         found = replace(found, views=replace(found.views, remembered=REMEMBERED_FOR_GPU))
     _proofread(found.views, seconds=PROOFREADING_SHARE * budget)
@@ -131,9 +132,9 @@ def _learner(
     network: Network, found: Survey, recipe: Recipe, *, folder: Path, seed: int, device: torch.device
 ) -> AbstractContextManager[Learner]:
     if isinstance(network, FastNetwork) and isinstance(recipe, FastRecipe):
-        searchers = 0 if device.type == "cpu" else spare_cores()
+        processes = 0 if device.type == "cpu" else spare_cores()
         return closing(
-            FastLearner(network, found, recipe, folder=folder, seed=seed, device=device, searchers=searchers)
+            FastLearner(network, found, recipe, folder=folder, seed=seed, device=device, processes=processes)
         )
     assert isinstance(network, PaperNetwork)
     assert isinstance(recipe, PaperRecipe)

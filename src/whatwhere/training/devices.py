@@ -19,7 +19,7 @@ def best_device() -> torch.device:
 def spare_cores() -> int:
     """How many processes can work beside the one that feeds a GPU."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(max(cores - 1, 1), MOST_SPARE_CORES)
+    return min(max(cores - 1 - cores // 16, 1), MOST_SPARE_CORES)
 
 
 def mixed_precision(device: torch.device | str) -> AbstractContextManager[object]:

@@ -1,5 +1,4 @@
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -7,14 +6,17 @@ import pytest
 import torch
 
 from whatwhere.discovery.fast.learner import FastLearner
+from whatwhere.discovery.fast.lessons import Stack
 from whatwhere.discovery.fast.network import FastNetwork
 from whatwhere.discovery.fast.recipe import FastRecipe
+from whatwhere.discovery.fast.searchers import FRAMES_A_JOB
 from whatwhere.discovery.model import SHIPPED_MODEL, load_model
 from whatwhere.discovery.survey import survey
 from whatwhere.discovery.train import train
 from whatwhere.recordings.recording import Clip, Recording
 from whatwhere.sim.rooms import room_clip
 from whatwhere.sim.settings import RoomSettings
+from whatwhere.sim.simulate import simulate
 
 SMALL = FastRecipe(channels=(16, 24, 32, 32), batch=4, most_passes=0.0, few_frames=1, predict_every=20)
 
@@ -42,16 +44,25 @@ def test_the_same_seed_and_steps_give_the_same_weights(tmp_path):
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
 
 
-def test_searching_processes_make_the_lessons_that_threads_do(tmp_path):
+def test_another_process_makes_the_lessons_that_this_one_would(tmp_path):
     config, network = load_model(SHIPPED_MODEL)
-    found = survey(rooms(RoomSettings(width=64, height=48), 1)[0], config.recipe.pixels)
-    shelves = []
-    for searchers in (0, 1):
-        where = {"folder": tmp_path / str(searchers), "seed": 0, "device": torch.device("cpu"), "searchers": searchers}
-        with closing(FastLearner(deepcopy(network), found, config.recipe, **where)) as learner:
-            learner.losses(0.5)
-            shelves.append(list(learner.shelf.draw(12, np.random.default_rng(0))[0]))
-    torch.testing.assert_close(*shelves, equal_nan=True)
+    simulate("rooms", tmp_path / "rooms", clips=1, seed=5, settings=RoomSettings(width=64, height=48), quiet=True)
+    found = replace(survey(Recording.open(tmp_path / "rooms"), config.recipe.pixels), scale=config.scale)
+    where = {"folder": tmp_path, "seed": 0, "device": torch.device("cpu"), "processes": 1}
+    with closing(FastLearner(network, found, config.recipe, **where)) as learner:
+        expected = learner.teacher.teach(0, FRAMES_A_JOB, network)
+        learner.searchers.order(0, FRAMES_A_JOB, network)
+        lessons = learner.searchers.collect(at_least=FRAMES_A_JOB)
+    assert any(len(lesson.pairs) for lesson in lessons)  # Only guided searches find pairs.
+    torch.testing.assert_close(list(Stack.of(lessons)), list(Stack.of(expected)), equal_nan=True)
+
+
+def test_a_recording_in_memory_is_searched_in_this_process(tmp_path):
+    found = survey(rooms(RoomSettings(width=64, height=48), 1)[0], SMALL.pixels)
+    where = {"folder": tmp_path, "seed": 0, "device": torch.device("cpu"), "processes": 1}
+    learner = FastLearner(FastNetwork(SMALL, found.scale), found, SMALL, **where)
+    assert learner.searchers is None
+    assert "mask" in learner.losses(0.0)
 
 
 def test_each_term_reaches_the_weights_that_it_should(tmp_path):

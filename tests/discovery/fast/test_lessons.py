@@ -95,6 +95,7 @@ def test_the_shelf_keeps_the_newest_lessons_and_reopens_with_them(tmp_path, kind
     for numbers in (range(7), range(7, 10)):
         shelf.add([lesson(depth=number) for number in numbers])
         shelf.forget(keep_at_least=2)
+    shelf.close()
     for each in (shelf, kind(tmp_path, 0.5, 4)):
         drawn, pairs = each.draw(60, np.random.default_rng(0))
         assert (set(drawn.log_depth[:, 0, 0].tolist()), pairs) == ({6, 7, 8, 9}, 0)

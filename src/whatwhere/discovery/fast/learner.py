@@ -1,7 +1,6 @@
 """The fast recipe's training step: search a few more frames, then learn from recent lessons."""
 
 from collections import deque
-from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 from torch import Tensor
 
 from whatwhere.discovery.fast.batches import make_batch, vary
-from whatwhere.discovery.fast.lessons import Lesson, LessonShelf, ResidentShelf, Stack
+from whatwhere.discovery.fast.lessons import LessonShelf, ResidentShelf, Stack
 from whatwhere.discovery.fast.losses import map_losses, pair_losses
 from whatwhere.discovery.fast.network import FastNetwork
 from whatwhere.discovery.fast.recipe import FastRecipe
+from whatwhere.discovery.fast.searchers import Searchers
 from whatwhere.discovery.fast.teacher import Teacher
 from whatwhere.discovery.losses import prediction_losses
 from whatwhere.discovery.survey import Survey
@@ -22,7 +22,6 @@ from whatwhere.training.graphs import ReplayedLosses
 from whatwhere.training.muon import Muon
 
 SEARCHED_TOGETHER = 24  # Frames; enough to keep every thread busy.
-QUEUED = 3  # Frames for each searching process, so that none idles through a slow step.
 FIRST_LESSONS = 400  # No lesson is forgotten before there are this many, or one for every frame.
 LARGEST_GRADIENT = 2.0
 # The paper's other terms keep slots from collapsing, and this recipe has no slots.
@@ -30,7 +29,7 @@ PREDICTION_TERMS = ("image", "depth", "location", "yaw")
 
 
 class FastLearner:
-    """On a CPU, search and learning take turns. With `searchers`, so many processes search all the time."""
+    """Search and learning take turns, unless other `processes` are to search and can read the recording."""
 
     def __init__(
         self,
@@ -41,20 +40,20 @@ class FastLearner:
         folder: Path,
         seed: int,
         device: torch.device,
-        searchers: int = 0,
+        processes: int = 0,
     ) -> None:
-        self.teacher = Teacher(survey, recipe.search, seed, searchers)
+        self.teacher = Teacher(survey, recipe.search, seed)
+        self.searchers = Searchers.start(processes, survey, recipe, seed, folder) if processes else None
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = Muon(network.parameters(), recipe.learning_rate, recipe.weight_decay)
         shelf = (folder / "lessons", recipe.recent_share, recipe.most_lessons)
         self.shelf = LessonShelf(*shelf) if device.type == "cpu" else ResidentShelf(*shelf, device)
-        self.survey, self.device, self.searchers = survey, device, searchers
+        self.survey, self.device = survey, device
         self.recipe = recipe if device.type == "cpu" else recipe.on_gpu()
         self.rng = np.random.default_rng([seed, self.shelf.count])
         self.scarcity = max(0.0, 1 - len(self.teacher.frames) / recipe.few_frames)
         self.steps, self.searches_due = 0, 0.0
-        self._searching: deque[list[Future[Lesson]]] = deque()
-        self._bodies = 0.0
+        self._bodies: deque[int] = deque(maxlen=SEARCHED_TOGETHER)
         self._lesson_losses = ReplayedLosses(self._losses_on, network.parameters())
 
     def learning_rate(self, progress: float) -> float:
@@ -76,11 +75,13 @@ class FastLearner:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT, foreach=True)
 
     def figures(self) -> dict[str, float]:
-        return {"frames searched": self.shelf.count, "bodies a frame": self._bodies}
+        return {"frames searched": self.shelf.count, "bodies a frame": sum(self._bodies) / max(len(self._bodies), 1)}
 
     def close(self) -> None:
-        """Stop searching."""
-        self.teacher.close()
+        """Stop searching, and finish writing lessons."""
+        if self.searchers is not None:
+            self.searchers.close()
+        self.shelf.close()
 
     def _losses_on(self, *lessons: Tensor, paired: bool) -> dict[str, Tensor]:
         recipe, network, camera = self.recipe, self.network, self.survey.views.camera
@@ -90,21 +91,23 @@ class FastLearner:
             return terms | pair_losses(network.reader, batch, recipe) if paired else terms
 
     def _search(self, progress: float) -> None:
-        recipe, frames, searching = self.recipe, len(self.teacher.frames), self._searching
+        recipe, shelf, frames = self.recipe, self.shelf, len(self.teacher.frames)
         count = min(SEARCHED_TOGETHER, frames)
-        begun = self.shelf.count + count * len(searching)
-        wanted = progress < recipe.search_until and begun < frames * (1 + recipe.most_passes * progress)
-        self.searches_due += recipe.searches_per_step * wanted
-        unfinished = sum(not lesson.done() for lessons in searching for lesson in lessons)
-        due = wanted and unfinished < QUEUED * self.searchers if self.searchers else self.searches_due >= count
-        if due or begun == 0:
+        enough = frames * (1 + recipe.most_passes * progress) if progress < recipe.search_until else count
+        guide = self.network if progress >= recipe.guided_from else None
+        if self.searchers is not None:
+            self.searchers.order(shelf.count, enough, guide)
+            lessons = self.searchers.collect(at_least=count - shelf.count)
+        else:
+            self.searches_due += recipe.searches_per_step * (shelf.count < enough)
+            if self.searches_due < count and shelf.count > 0:
+                return
             self.searches_due = 0
-            searching.append(self.teacher.begin(begun, count, self.network if progress >= recipe.guided_from else None))
-        while searching and (not self.searchers or not self.shelf.count or all(each.done() for each in searching[0])):
-            lessons = [lesson.result() for lesson in searching.popleft()]
-            self.shelf.add(lessons)
-            self.shelf.forget(keep_at_least=min(FIRST_LESSONS, frames))
-            self._bodies = float(np.mean([lesson.masks.max() for lesson in lessons]))
+            lessons = self.teacher.teach(shelf.count, count, guide)
+        if lessons:
+            shelf.add(lessons)
+            shelf.forget(keep_at_least=min(FIRST_LESSONS, frames))
+            self._bodies.extend(int(lesson.masks.max()) for lesson in lessons)
 
     def _prediction_losses(self) -> dict[str, Tensor]:
         network, views = self.network, self.survey.views

@@ -1,6 +1,8 @@
 """What the search found in each frame, kept on disk so that memory stays flat and a resumed run loses none."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from whatwhere.discovery.fast.cutouts import SIDE
 
 MOST_PAIRS = 8  # Of a lesson in a stack.
 LOADED_TOGETHER = 256
+MOST_UNWRITTEN = 64  # Changes that may wait for the disk.
 
 
 @dataclass(frozen=True)
@@ -77,23 +80,36 @@ class LessonShelf:
         self.oldest, self.count = min(numbers, default=0), max(numbers, default=-1) + 1
 
     def add(self, lessons: Sequence[Lesson]) -> None:
-        partial = self.folder / "partial"
-        for lesson in lessons:
-            partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
-            partial.replace(self._path(self.count))
-            self.count += 1
+        self._on_disk(self._write, self.count, lessons)
+        self.count += len(lessons)
 
     def forget(self, keep_at_least: int) -> None:
         """Remove the lessons that are too old to be drawn."""
         kept = min(max(int(self.recent_share * self.count), keep_at_least), self.most)
-        while self.oldest < self.count - kept:
-            self._path(self.oldest).unlink()
-            self.oldest += 1
+        if old := range(self.oldest, self.count - kept):
+            self._on_disk(self._remove, old)
+            self.oldest = old.stop
+
+    def close(self) -> None:
+        """Wait until the files are as they should be."""
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Stack, int]:
         """Lessons at random, and how many pairs they hold."""
         lessons = [self._read(number) for number in rng.integers(self.oldest, self.count, count)]
         return Stack.of(lessons), sum(len(lesson.turns) for lesson in lessons)
+
+    def _on_disk(self, change: Callable[..., None], *arguments: object) -> None:
+        change(*arguments)
+
+    def _write(self, first: int, lessons: Sequence[Lesson]) -> None:
+        partial = self.folder / "partial"
+        for number, lesson in enumerate(lessons, start=first):
+            partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
+            partial.replace(self._path(number))
+
+    def _remove(self, numbers: range) -> None:
+        for number in numbers:
+            self._path(number).unlink()
 
     def _read(self, number: int) -> Lesson:
         return Lesson(**load(self._path(number).read_bytes()))
@@ -103,12 +119,17 @@ class LessonShelf:
 
 
 class ResidentShelf(LessonShelf):
-    """A shelf that draws from a copy in a device's memory, 170 kB a lesson, since files could not feed a GPU."""
+    """A shelf that draws from a copy in a device's memory, 170 kB a lesson, since files could not feed a GPU.
+
+    Its files follow in the background.
+    """
 
     def __init__(self, folder: Path, recent_share: float, most: int, device: torch.device) -> None:
         super().__init__(folder, recent_share, most)
         self._device, self._pair_counts = device, np.zeros(most, np.int64)
         self._ring: Stack | None = None
+        self._writer = ThreadPoolExecutor(1)
+        self._changes: deque[Future[None]] = deque()
         for first in range(self.oldest, self.count, LOADED_TOGETHER):
             self._keep(first, [self._read(n) for n in range(first, min(first + LOADED_TOGETHER, self.count))])
 
@@ -120,6 +141,14 @@ class ResidentShelf(LessonShelf):
         assert self._ring is not None
         rows = rng.integers(self.oldest, self.count, count) % self.most
         return self._ring.take(torch.from_numpy(rows).to(self._device)), int(self._pair_counts[rows].sum())
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _on_disk(self, change: Callable[..., None], *arguments: object) -> None:
+        while self._changes and (self._changes[0].done() or len(self._changes) > MOST_UNWRITTEN):
+            self._changes.popleft().result()  # A full disk raises here.
+        self._changes.append(self._writer.submit(change, *arguments))
 
     def _keep(self, first: int, lessons: Sequence[Lesson]) -> None:
         rows, lessons = (first + np.arange(len(lessons)))[-self.most :] % self.most, lessons[-self.most :]

@@ -18,8 +18,6 @@ from whatwhere.discovery.percept import Percept
 from whatwhere.geometry.camera import Camera
 from whatwhere.training.devices import has_native_bf16
 
-Votes = tuple[np.ndarray, np.ndarray, np.ndarray, float]
-
 
 @lru_cache(maxsize=8)
 def _rays(camera: Camera, device: torch.device) -> Float[Tensor, "h w 3"]:
@@ -57,13 +55,11 @@ class FastNetwork(nn.Module):
 
     def group(self, maps: Maps) -> Integer[np.ndarray, "b h w"]:
         """Each pixel's object, numbered from 1 in each image; 0 is the background."""
-        return np.stack([group_votes(*votes) for votes in self.votes(maps)])
-
-    def votes(self, maps: Maps) -> list[Votes]:
-        """The arguments of `group_votes` for each image."""
         parts = (maps.object_odds.sigmoid(), maps.offsets, maps.log_radius)
         arrays = (part.contiguous().numpy(force=True) for part in parts)
-        return [(p, offsets, size, self.threshold) for p, offsets, size in zip(*arrays, strict=True)]
+        return np.stack(
+            [group_votes(p, offsets, size, self.threshold) for p, offsets, size in zip(*arrays, strict=True)]
+        )
 
     def depth(self, maps: Maps) -> Float[Tensor, "b h w"]:
         return self.scale * torch.where(self._odds(maps) > 0, maps.log_depths[:, 1], maps.log_depths[:, 0]).exp()

@@ -30,7 +30,7 @@ class FastRecipe:
 
     search: SearchSettings = field(default_factory=SearchSettings)
     searches_per_step: float = 1.2
-    """On a CPU. Beside a GPU, the host searches as many as it can."""
+    """While search and learning take turns. Other processes search as many as they can."""
     guided_from: float = 0.06
     """Share of the budget from which the network guides the search..."""
     search_until: float = 0.88

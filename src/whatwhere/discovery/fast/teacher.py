@@ -1,35 +1,29 @@
 """Turning frames into lessons: the network proposes, and the search checks, corrects and adds."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
+from whatwhere.discovery.fast.cutouts import SIDE, portrait
 from whatwhere.discovery.fast.lessons import Lesson
 from whatwhere.discovery.fast.network import FastNetwork
-from whatwhere.discovery.fast.study import Partner, Proposal, study
+from whatwhere.discovery.search.scene import Guide, Scene, search_scene
 from whatwhere.discovery.search.settings import SearchSettings
-from whatwhere.discovery.search.window import neighbours
+from whatwhere.discovery.search.window import Window
 from whatwhere.discovery.survey import Survey, middle_frames
 from whatwhere.training.devices import mixed_precision
-from whatwhere.training.processes import Processes
 
 MARGIN = 2  # Strides that a searched frame needs on either side, to tell what is hidden from what has moved.
-CPU_BATCH = 16  # Images whose features still fit in the processor's cache.
+SAME_OBJECT = 0.6  # Share of a body's pixels that must land on one mask of the other frame.
 
 
 class Teacher:
-    """Goes round the recording in an order that visits every clip before it returns to any.
+    """Goes round the recording in an order that visits every clip before it returns to any."""
 
-    It searches in torch's number of threads, or in `processes` other processes.
-    """
-
-    def __init__(self, survey: Survey, settings: SearchSettings, seed: int, processes: int = 0) -> None:
+    def __init__(self, survey: Survey, settings: SearchSettings, seed: int) -> None:
         self.survey, self.views, self.settings, self.seed = survey, survey.views, settings, seed
-        self._processes = Processes(processes, study.__module__) if processes else None
-        self._threads = ThreadPoolExecutor(2 * processes or torch.get_num_threads())
-        self._reader = ThreadPoolExecutor(1)
         rng = np.random.default_rng(seed)
         frames = rng.permutation(middle_frames(survey.views, MARGIN))
         frames = frames[np.argsort(frames[:, 0], kind="stable")]
@@ -37,66 +31,80 @@ class Teacher:
         turn = (np.arange(len(frames)) - first.repeat(sizes) + rng.random(len(frames))) / sizes.repeat(sizes)
         self.frames: list[list[int]] = frames[np.argsort(turn)].tolist()
 
-    def begin(self, first: int, count: int, network: FastNetwork | None) -> list[Future[Lesson]]:
-        """Start on the lessons number `first` onwards, guided by `network` if there is one."""
-        frames = self._frames(first, count)
-        proposals = [None] * count if network is None else self._proposals(frames, network)
-        lessons = [
-            self._threads.submit(self._lesson, clip, index, proposal)
-            for (clip, index, _), proposal in zip(frames, proposals, strict=True)
-        ]
-        if self._processes is not None and network is not None:  # The GPU then need not wait for the next images.
-            self._reader.submit(lambda: self._images(self._frames(first + count, count)))
-        return lessons
-
-    def close(self) -> None:
-        """Abandon the searches that are under way."""
-        for pool in (self._threads, self._reader):
-            pool.shutdown(wait=False, cancel_futures=True)
-        if self._processes is not None:
-            self._processes.close()
-
-    def _frames(self, first: int, count: int) -> list[tuple[int, int, int]]:
-        """Each lesson's clip, frame and partner frame."""
+    def teach(self, first: int, count: int, network: FastNetwork | None) -> list[Lesson]:
+        """Lessons number `first` onwards, guided by `network` if there is one."""
+        frames = [self.frames[number % len(self.frames)] for number in range(first, first + count)]
         rng = np.random.default_rng([self.seed, first])
-        frames = (self.frames[number % len(self.frames)] for number in range(first, first + count))
-        return [(clip, index, self._partner(clip, index, rng)) for clip, index in frames]
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            if network is None:
+                return list(pool.map(self._lesson, frames))
+            partners = [self._partner(clip, index, rng) for clip, index in frames]
+            wanted = frames + [[clip, partner] for (clip, _), partner in zip(frames, partners, strict=True)]
+            images = np.stack(list(pool.map(lambda frame: self.views.image(*frame), wanted)))
+            guides = self._guides(images, network)
+            others = list(zip(partners, images[count:], guides[count:], strict=True))
+            return list(pool.map(self._lesson, frames, guides[:count], others))
 
     def _partner(self, clip: int, index: int, rng: np.random.Generator) -> int:
         near = index + self.views.stride * np.arange(-self.settings.reach, self.settings.reach + 1)
         return int(rng.choice(near[(near >= 0) & (near < self.views.length(clip)) & (near != index)]))
 
-    def _images(self, frames: list[tuple[int, int, int]]) -> UInt8[np.ndarray, "frames_then_partners h w 3"]:
-        wanted = [(frame[0], frame[which]) for which in (1, 2) for frame in frames]
-        read = self._threads.map if self._processes is None else map  # Beside processes, the threads are never free.
-        return np.stack(list(read(lambda frame: self.views.image(*frame), wanted)))
-
     @torch.no_grad()
-    def _proposals(self, frames: list[tuple[int, int, int]], network: FastNetwork) -> list[Proposal]:
-        views, device, images = self.views, next(network.parameters()).device, self._images(frames)
-        votes, odds, depths = [], [], []
+    def _guides(self, images: UInt8[np.ndarray, "b h w 3"], network: FastNetwork) -> list[Guide]:
+        device = next(network.parameters()).device
+        guides: list[Guide] = []
         network.eval()
-        for some in torch.from_numpy(images).split(CPU_BATCH if device.type == "cpu" else len(images)):
+        for some in torch.from_numpy(images).split(16):
             with mixed_precision(device):
-                maps = network.maps(some.to(device).permute(0, 3, 1, 2) / 255, views.camera)
-            votes += network.votes(maps)
-            odds += list(maps.object_odds.numpy(force=True))
-            depths += list(network.depth(maps).numpy(force=True))
+                maps = network.maps(some.to(device).permute(0, 3, 1, 2) / 255, self.views.camera)
+            odds, depth = maps.object_odds.numpy(force=True), network.depth(maps).numpy(force=True)
+            guides += map(Guide, network.group(maps), odds, depth)
         network.train()
-        proposals = []
-        for n, (clip, index, other) in enumerate(frames):
-            times, pose = views.times(clip), views.pose(clip, index)
-            partner = Partner(
-                image=images[len(frames) + n],
-                votes=votes[len(frames) + n],
-                step=(times[other] - times[index]) / views.stride,
-                T_other_camera=np.linalg.solve(views.pose(clip, other), pose),
-                up=views.up(clip) @ pose[:3, :3],
-            )
-            proposals.append(Proposal(votes[n], odds[n], depths[n], partner))
-        return proposals
+        return guides
 
-    def _lesson(self, clip: int, index: int, proposal: Proposal | None) -> Lesson:
-        frames, found = neighbours(self.views, clip, index, self.settings.reach), self.survey
-        job = (frames, (found.near, found.scale, found.far), self.settings, proposal)
-        return study(*job) if self._processes is None else self._processes.call(study, *job)
+    def _lesson(
+        self, frame: list[int], guide: Guide | None = None, other: tuple[int, np.ndarray, Guide] | None = None
+    ) -> Lesson:
+        clip, index = frame
+        window = Window.around(self.views, clip, index, self.settings.reach)
+        scene = search_scene(window, self.survey.near, self.survey.far, self.settings, guide)
+        pairs = [] if other is None else self._pairs(window, scene, clip, index, *other)
+        return Lesson(
+            image=window.image,
+            masks=scene.masks,
+            mask_weight=(255 * scene.mask_weight).astype(np.uint8),
+            log_depth=np.log(scene.depth / self.survey.scale).astype(np.float16),
+            depth_weight=(255 * scene.depth_weight).astype(np.uint8),
+            pairs=np.array([pair for pair, _ in pairs], np.uint8).reshape(-1, 2, SIDE, SIDE, 4),
+            turns=np.array([turn for _, turn in pairs], np.float32),
+        )
+
+    def _pairs(
+        self, window: Window, scene: Scene, clip: int, index: int, partner: int, image: np.ndarray, seen: Guide
+    ) -> list[tuple[list[np.ndarray], float]]:
+        """Follow each body into the partner frame, where the network's masks say which pixels are its."""
+        views, pairs = self.views, []
+        times, pose = views.times(clip), views.pose(clip, index)
+        step = np.array([times[partner] - times[index]]) / views.stride
+        T_other_camera, up = np.linalg.solve(views.pose(clip, partner), pose), views.up(clip) @ pose[:3, :3]
+        for number, motion in enumerate(scene.motions, start=1):
+            mask = scene.masks == number
+            if not mask.any():
+                continue
+            T_other_body = T_other_camera @ motion.poses(step)[0]
+            points = window.rays(window.pixels[mask]) * scene.depth[mask][:, None]
+            moved = points @ T_other_body[:3, :3].T + T_other_body[:3, 3]
+            landed = moved @ window.intrinsics.T
+            x, y = np.clip(landed[:, :2] / np.abs(landed[:, 2:]), 0, np.array(mask.shape[::-1]) - 1).astype(int).T
+            hits = np.bincount(seen.masks[y, x])
+            there = seen.masks == hits.argmax()
+            if hits.argmax() > 0 and hits.max() >= SAME_OBJECT * max(len(points), int(there.sum())):
+                sweep = _angle_about(up, points.mean(axis=0), moved.mean(axis=0) @ T_other_camera[:3, :3])
+                pairs.append(
+                    ([portrait(window.image, mask), portrait(image, there)], step[0] * motion.turn @ up - sweep)
+                )
+        return pairs
+
+
+def _angle_about(axis: Float[np.ndarray, "3"], start: Float[np.ndarray, "3"], end: Float[np.ndarray, "3"]) -> float:
+    return float(np.arctan2(axis @ np.cross(start, end), start @ end - (start @ axis) * (end @ axis)))

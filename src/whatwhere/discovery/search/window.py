@@ -15,18 +15,6 @@ from whatwhere.geometry.sweep import enlarge, photometric_errors
 FIRST_TOLERANCE = (12.0, 0.25)  # Grey levels, and their share of the local contrast, until the frame's own are known.
 NO_SHADOWS = 1.0
 
-Neighbours = tuple[np.ndarray, Camera, list[np.ndarray], np.ndarray, np.ndarray]
-
-
-def neighbours(views: Views, clip: int, index: int, reach: int) -> Neighbours:
-    """The arguments of `Window.of`, which are twenty times smaller than the window."""
-    near = index + views.stride * np.arange(-reach, reach + 1)
-    near = near[(near >= 0) & (near < views.length(clip))]
-    images = {int(n): views.image(clip, int(n)) for n in near}
-    image, times = images.pop(index), views.times(clip)
-    poses = np.linalg.inv([views.pose(clip, n) for n in images]) @ views.pose(clip, index)
-    return image, views.camera, list(images.values()), (times[list(images)] - times[index]) / views.stride, poses
-
 
 @dataclass(frozen=True)
 class Window:
@@ -51,7 +39,13 @@ class Window:
 
     @classmethod
     def around(cls, views: Views, clip: int, index: int, reach: int) -> "Window":
-        return cls.of(*neighbours(views, clip, index, reach))
+        near = index + views.stride * np.arange(-reach, reach + 1)
+        near = near[(near >= 0) & (near < views.length(clip))]
+        images = {int(n): views.image(clip, int(n)) for n in near}
+        image, times = images.pop(index), views.times(clip)
+        poses = np.linalg.inv([views.pose(clip, n) for n in images]) @ views.pose(clip, index)
+        steps = (times[list(images)] - times[index]) / views.stride
+        return cls.of(image, views.camera, list(images.values()), steps, poses)
 
     @cached_property
     def intrinsics(self) -> Float[np.ndarray, "3 3"]:
