@@ -24,9 +24,9 @@ def baselines(options: Options) -> Figures:
 
 
 def gpu_baselines(options: Options) -> Figures:
-    """Two minutes on `rooms`, with all five sharing one GPU and its host."""
+    """Ninety seconds on `rooms`, with all five sharing one GPU and its host."""
     require_gpu()
-    return _compare(1 if options.quick else 2, options, together=True)
+    return _compare(1.5, options, together=True)
 
 
 def sprites(options: Options) -> Figures:
