@@ -25,21 +25,21 @@ def require_gpu() -> None:
 
 
 def gpu(options: Options) -> Figures:
-    """The targets are the scores in results/rooms.json."""
+    """The targets are the scores in results/rooms.json, so the model is scored on the CPU, as that one was."""
     require_gpu()
     test, two_cores = unseen_rooms("rooms", options), json.loads((RESULTS / "rooms.json").read_text())
     model, training = trained(training_rooms("rooms", options), minutes=1 if options.quick else 2)
     on_gpu, on_cpu = (Segmenter.load(model, device=device) for device in ("cuda", "cpu"))
-    figures = evaluate(test, on_gpu).to_json()
+    against_cpu = _against_cpu(on_gpu, on_cpu, Recording(test.clips[:COMPARED_CLIPS]))
+    figures = evaluate(test, on_cpu).to_json()
     targets = {name: target(figures[name], ">=", two_cores[name]) for name in ("iou", "ari_fg")}
     targets["training_minutes"] = training.targets()["training_minutes"]
-    against_cpu = _against_cpu(on_gpu, on_cpu, Recording(test.clips[:COMPARED_CLIPS]))
     return figures | {"against_cpu": against_cpu, "training": asdict(training), "targets": targets}
 
 
 def _against_cpu(on_gpu: Segmenter, on_cpu: Segmenter, recording: Recording) -> Figures:
     images = [frame.load() for clip in recording.clips for frame in clip.frames]
-    figures, objects, depths = {"images": len(images)}, [], []
+    figures, objects, depths = {"images": len(images), "cpu_threads": torch.get_num_threads()}, [], []
     for segmenter in (on_gpu, on_cpu):
         found, seconds = [], []
         for image in images:

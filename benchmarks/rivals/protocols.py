@@ -15,7 +15,7 @@ from whatwhere.training.devices import best_device
 
 PUBLISHED = ("slot-attention", "monet", "genesis")
 SEPARATED = 0.7  # ARI-FG. One segment for all sprites scores 0.
-CAVEAT = "Every method gets the same few minutes, which is far below the published training of the rivals and of OPPLE."
+CAVEAT = "Every method gets the same time, which is far below the published training of the rivals and of OPPLE."
 
 
 def baselines(options: Options) -> Figures:
@@ -24,9 +24,9 @@ def baselines(options: Options) -> Figures:
 
 
 def gpu_baselines(options: Options) -> Figures:
-    """Ninety seconds on `rooms`, with all five sharing one GPU and its host."""
+    """One minute on `rooms`, with all five sharing one GPU and its host."""
     require_gpu()
-    return _compare(1.5, options, together=True)
+    return _compare(1, options, together=True)
 
 
 def sprites(options: Options) -> Figures:
