@@ -7,7 +7,7 @@ from PIL import Image
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
-from whatwhere.recordings.recording import Recording
+from whatwhere.recordings.recording import Reading, Recording
 from whatwhere.recordings.writer import write_clip
 
 MASK = np.zeros((32, 48), bool)
@@ -72,6 +72,18 @@ def test_faulty_masks_are_named(tmp_path):
     Image.new("L", (24, 16)).save(tmp_path / "m.png")
     with pytest.raises(WhatwhereError, match=r"m\.png is 24x16, but its image is 48x32"):
         first_frame(tmp_path, mask_path="m.png").load_mask()
+
+
+def test_any_recording_takes_a_folder_of_masks(tmp_path):
+    (masks := tmp_path / "masks").mkdir()
+    for name in ("1.25", "1.5", "2"):
+        Image.new("RGB", (48, 32)).save(tmp_path / f"{name}.jpg")
+    with pytest.raises(WhatwhereError, match=r"such as 1\.25\.png"):
+        Recording.open(tmp_path, Reading(masks=masks))
+    Image.fromarray(MASK).save(masks / "1.25.png")
+    Image.fromarray(~MASK).save(masks / "1.5.jpg.png")
+    first, second, third = Recording.open(tmp_path, Reading(masks=masks)).clips[0].frames
+    assert ((first.load_mask() == MASK).all(), (second.load_mask() != MASK).all(), third.load_mask) == (1, 1, None)
 
 
 def test_arrays_make_a_recording_that_can_be_written(tmp_path):

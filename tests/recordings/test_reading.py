@@ -188,7 +188,8 @@ def test_a_damaged_file_gives_a_sound_recording_or_our_error(tmp_path, image, da
             shutil.copy(content, tmp_path)
         else:
             (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
-    reading = Reading(skip_missing=data.draw(st.booleans()) or image == "RADIAL.png", resized=True)
+    skip_missing = data.draw(st.booleans()) or image == "RADIAL.png"
+    reading = Reading(skip_missing=skip_missing, fov_degrees=60 if image in ("c.png", "d1.png", "RADIAL.png") else None)
     path = tmp_path / data.draw(st.sampled_from(sorted(SAMPLES[image])))
     content, harm = path.read_bytes(), data.draw(st.none() | st.sampled_from(DAMAGE))
     if harm is not None:

@@ -12,11 +12,13 @@ from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.clip import Clip, Frame, LazySequence
 from whatwhere.recordings.distortion import Distortion
-from whatwhere.recordings.folders import natural_order
+from whatwhere.recordings.folders import image_files, natural_order
 from whatwhere.recordings.footage import Footage, Shot
+from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size
 from whatwhere.recordings.interpolation import interpolate
 from whatwhere.recordings.lens import Lens, opencv_camera
 from whatwhere.recordings.limits import check_frames
+from whatwhere.recordings.masks import read_fitting_mask
 from whatwhere.recordings.poses import Matrices, has_pose
 from whatwhere.recordings.reading import Reading, flag
 from whatwhere.recordings.sidecar import with_table
@@ -53,12 +55,15 @@ def assemble(footage: Footage, reading: Reading) -> Clip:
             raise WhatwhereError(f"No frame of {footage.source} is left with a pose.")
         notes += (f"Left out {len(shots) - len(kept)} of the {len(shots)} frames of {footage.source}: no pose.",)
 
+    masks = {} if reading.masks is None else _mask_files(footage, Path(reading.masks))
+
     def frame(position: int) -> Frame:
         index = kept[position]
         shot = shots[index]
         lens, label = lenses[id(shot.lens)], shot.file or shot.name
         pose = poses[index] if poses is not None and posed[index] else None
-        mask = shot.read_mask and partial(_load, shot.read_mask, lens, label)
+        read_mask = partial(_read_mask, masks[shot.name], shot) if shot.name in masks else shot.read_mask
+        mask = read_mask and partial(_load, read_mask, lens, label)
         return Frame(shot.name, partial(_load, shot.read, lens, label), lens.camera, pose, shot.time, mask, lens=lens)
 
     frames = LazySequence(frame, range(len(kept)))
@@ -116,7 +121,7 @@ def _lens(shot: Shot, reading: Reading) -> Lens:
     elif reading.fisheye is not None:
         distortion = Distortion("fisheye", tuple(reading.fisheye))
     if camera is None:
-        if distortion or reading.focal_scale != 1:
+        if distortion or reading.resized or reading.focal_scale != 1:
             raise WhatwhereError("The recording has no intrinsics for the lens options to act on. Give --intrinsics.")
         return shot.lens
     if reading.resized:
@@ -171,6 +176,21 @@ def _lists_unposed_frames(footage: Footage, reading: Reading) -> bool:
     """Whether the frames that have no pose were listed so on purpose, as the native format allows."""
     asked = reading.skip_missing or reading.poses or reading.time_shift or reading.frame_shift
     return footage.layout == "native" and not asked
+
+
+def _mask_files(footage: Footage, folder: Path) -> dict[str, Path]:
+    """The masks by their shots' names. That of `a.jpg` is `a.png`, or `a.jpg.png` as COLMAP has it."""
+    stems = {file.absolute(): Path(file.stem) for file in image_files(folder)}
+    files = {stem.stem if stem.suffix.lower() in IMAGE_SUFFIXES else stem.name: file for file, stem in stems.items()}
+    if not (found := {shot.name: files[shot.name] for shot in footage.shots if shot.name in files}):
+        raise WhatwhereError(f"{folder} holds no mask that is named like a frame, such as {footage.shots[0].name}.png.")
+    return found
+
+
+def _read_mask(path: Path, shot: Shot) -> np.ndarray:
+    upright = shot.lens.camera is None
+    size = shot.size if shot.file is None else image_size(shot.file, upright=upright)
+    return read_fitting_mask(path, size, upright=upright)
 
 
 def _load(read: Callable[[], np.ndarray], lens: Lens, label: str) -> np.ndarray:

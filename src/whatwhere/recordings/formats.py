@@ -37,8 +37,8 @@ FOLDER_FORMATS = (
 def read_footage(path: Path, reading: Reading) -> list[Footage]:
     """Each clip of a file or folder."""
     readers = _folder_readers(path) if path.is_dir() else {"": _file_reader(path)}
-    if len(readers) > 1 and reading.poses is not None:
-        raise WhatwhereError(f"{path} has {len(readers)} clips, but --poses is for one. Name that clip's folder.")
+    if len(readers) > 1 and (reading.poses is not None or reading.masks is not None):
+        raise WhatwhereError(f"{path} has {len(readers)} clips, but --poses and --masks are for one. Name its folder.")
     return [replace(read(reading), name=name) for name, read in readers.items()]
 
 

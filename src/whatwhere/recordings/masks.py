@@ -24,6 +24,14 @@ def read_mask(path: str | Path, *, upright: bool = True) -> Bool[np.ndarray, "h 
         return as_mask(np.asarray(image))
 
 
+def read_fitting_mask(path: str | Path, size: tuple[int, int], *, upright: bool) -> Bool[np.ndarray, "h w"]:
+    """Read the mask of an image of this width and height."""
+    height, width = (mask := read_mask(path, upright=upright)).shape
+    if (width, height) != size:
+        raise WhatwhereError(f"The mask {path} is {width}x{height}, but its image is {size[0]}x{size[1]}.")
+    return mask
+
+
 def as_mask(values: np.ndarray) -> Bool[np.ndarray, "h w"]:
     """Booleans from labels, shades, probabilities, RGB or RGBA."""
     if values.ndim == 3 and values.shape[2] == 4:

@@ -20,7 +20,7 @@ from whatwhere.recordings.footage import Footage, Shot, missing_note
 from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size, read_image
 from whatwhere.recordings.lens import LENS_KEYS, Lens, parse_lens
 from whatwhere.recordings.limits import check_frames
-from whatwhere.recordings.masks import has_alpha, is_cut_out, read_alpha, read_mask
+from whatwhere.recordings.masks import has_alpha, is_cut_out, read_alpha, read_fitting_mask
 from whatwhere.recordings.poses import StoredPoses, parse_poses
 from whatwhere.recordings.reading import Reading
 from whatwhere.recordings.text import finite_number, read_json
@@ -160,8 +160,4 @@ def _read_mask(folder: str, entry: Entry) -> Bool[np.ndarray, "h w"]:
     if entry.fields.get("mask_path") is None:
         return read_alpha(entry.image, upright=upright)
     path = find_file(folder, entry.fields, "mask_path")
-    mask = read_mask(path, upright=upright)
-    width, height = image_size(entry.image, upright=upright)
-    if mask.shape != (height, width):
-        raise WhatwhereError(f"The mask {path} is {mask.shape[1]}x{mask.shape[0]}, but its image is {width}x{height}.")
-    return mask
+    return read_fitting_mask(path, image_size(entry.image, upright=upright), upright=upright)

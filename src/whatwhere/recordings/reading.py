@@ -22,6 +22,8 @@ class Reading:
 
     images: str | None = None
     """Which images: a bag's topic, a KITTI or BOP subfolder, or the folder of a COLMAP model's images."""
+    masks: Path | None = None
+    """A folder with masks of the object to teach, each named like its image."""
     order: Order = "time"
     """Order frames by time, and as listed if they have none, or else by name."""
     fps: float | None = None

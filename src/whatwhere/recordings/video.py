@@ -98,6 +98,8 @@ def _scan(path: Path) -> tuple[np.ndarray, dict[int, int]]:
         if not container.streams.video:
             raise WhatwhereError(f"{path} has no video stream.")
         stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise WhatwhereError(f"Cannot read the video {path}: its codec is unknown.")
         check_pixels(stream.width, stream.height, path)
         check_frames(stream.frames, path)
         stamps, keys, count, started = [], [], 0, False

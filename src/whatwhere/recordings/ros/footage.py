@@ -33,7 +33,8 @@ def bag_footage(path: Path, reading: Reading) -> Footage:
     first = bag.first(topic)
     height, width = message_image(first, f"{path}, {topic},").shape[:2]
     lens, offset = NO_LENS, (0.0, 0.0, 0.0)
-    if info := _camera_info(bag, topic, first.header.frame_id):
+    given = reading.intrinsics is not None and (reading.distortion is not None or reading.fisheye is not None)
+    if not given and (info := _camera_info(bag, topic, first.header.frame_id)):
         lens, offset = _lens(info, f"{path}: the CameraInfo of {topic}", rectified="rect" in re.split("[/_]", topic))
 
     motion = Motion(bag, reading) if reading.poses is None else None
@@ -108,7 +109,7 @@ def _lens(info: Any, place: str, *, rectified: bool) -> tuple[Lens, tuple[float,
     if model in FISHEYE_MODELS:
         return Lens(camera, Distortion("fisheye", coefficients[:4])), (0.0, 0.0, 0.0)
     if any(coefficients[8:]) or (model not in OPENCV_MODELS and any(coefficients)):
-        raise WhatwhereError(f"{place} has the unknown distortion model {model!r}. Choose rectified --images.")
+        raise WhatwhereError(f"{place} has the unknown distortion model {model!r}. Give the lens by options.")
     return Lens(camera, Distortion("opencv", coefficients[:8])), (0.0, 0.0, 0.0)
 
 
