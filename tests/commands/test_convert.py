@@ -62,3 +62,10 @@ def test_a_failure_gives_one_line_and_changes_nothing(wrist, tmp_path, monkeypat
     assert convert(wrist, wrist if fault == "occupied" else tmp_path / "out") == 1
     assert capsys.readouterr().err.count("\n") == 1
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("command", ["train", "segment", "predict", "evaluate", "teach", "recognize"])
+def test_other_commands_take_the_reading_options(wrist, tmp_path, capsys, command):
+    place = {"evaluate": "--model", "teach": "--library", "recognize": "--library"}.get(command, "--out")
+    assert main([command, str(wrist), place, str(tmp_path / "out"), "--invert-poses"]) == 1
+    assert "no poses for --invert-poses" in capsys.readouterr().err

@@ -7,6 +7,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from whatwhere.commands.console import progress, say
+from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,14 @@ class Evaluate:
     """How many next frames to predict at most. Every frame is segmented."""
     json: bool = False
     """Print one JSON object."""
+    reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
         from whatwhere.commands.files import open_segmenter
         from whatwhere.evaluation.evaluate import evaluate
-        from whatwhere.recordings.recording import Recording
         from whatwhere.report.scores import score_rows
 
-        recording = Recording.open(self.recording)
+        recording = open_recording(self.recording, self.reading)
         segmenter = open_segmenter(self.model)
         with progress("Scoring", recording.frame_count) as advance:
             scores = evaluate(recording, segmenter, predictions=self.predictions, on_frame=advance)

@@ -13,8 +13,7 @@ from whatwhere.discovery.run_folder import check_writable
 from whatwhere.discovery.segmentation import FoundObject, Segmentation
 from whatwhere.discovery.segmenter import Segmenter
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.images import IMAGE_SUFFIXES, write_image
-from whatwhere.recordings.native import read_entries
+from whatwhere.recordings.images import write_image
 from whatwhere.recordings.recording import Clip, Frame, Recording
 
 DECIMALS = 6
@@ -81,8 +80,5 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 def _input_files(source: Path, recording: Recording) -> list[str | Path]:
     files: list[str | Path] = [source]
     for clip in recording.clips:
-        if clip.transforms is not None:
-            files += [clip.transforms, *(entry.image for entry in read_entries(clip.transforms))]
-        elif source.is_dir():
-            files += [path for path in source.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES]
+        files += [*clip.files, clip.transforms or source]
     return files

@@ -6,6 +6,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from whatwhere.commands.console import progress, say
+from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
 SUFFIXES = (".next.png", ".warped.png", ".imagined.png", ".flow.npy", ".flow.png", ".masks.png", ".json")
@@ -25,6 +26,7 @@ class Predict:
     """Use the network's motion as it is, without polishing it on the two given frames."""
     overwrite: bool = False
     """Replace earlier results. Inputs are never replaced."""
+    reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
         import numpy as np
@@ -32,10 +34,9 @@ class Predict:
         from whatwhere.commands import files
         from whatwhere.discovery.predictor import Predictor, pose_of
         from whatwhere.recordings.images import write_image
-        from whatwhere.recordings.recording import Recording
         from whatwhere.report.pictures import flow_picture
 
-        recording = Recording.open(self.recording)
+        recording = open_recording(self.recording, self.reading)
         clips = [clip for clip in recording.clips if len(clip.frames) >= 3]
         if not clips:
             raise WhatwhereError(f"{self.recording} is too short: prediction needs a clip of three frames or more.")

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
+from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
+
 
 @dataclass(frozen=True)
 class Recognize:
@@ -28,6 +30,7 @@ class Recognize:
     """For the sampling of next views."""
     json: bool = False
     """Print a line of JSON for each image."""
+    reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
         try:
@@ -43,9 +46,8 @@ class Recognize:
         from whatwhere.recognition.library import Library
         from whatwhere.recordings.images import IMAGE_SUFFIXES
         from whatwhere.recordings.recorded_camera import mask_of
-        from whatwhere.recordings.recording import Recording
 
-        recording, library = Recording.open(self.input), Library(self.library)
+        recording, library = open_recording(self.input, self.reading), Library(self.library)
         lenses = None if self.camera is None else CameraFile(self.camera)
         paths = self.input.iterdir() if self.input.is_dir() else [self.input]
         images = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]

@@ -8,6 +8,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from whatwhere.commands.console import progress, say
+from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 
 BATCH = 4  # Frames; more would overflow the cache.
 SUFFIXES = (".masks.png", ".depth.npy", ".json", ".overlay.png")
@@ -25,6 +26,7 @@ class Segment:
     """A folder that `train` wrote. The default is a sample that knows only the built-in rooms."""
     overwrite: bool = False
     """Replace earlier results. Inputs are never replaced."""
+    reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
         import numpy as np
@@ -32,10 +34,10 @@ class Segment:
         from whatwhere.commands import files
         from whatwhere.commands.workers import in_parallel
         from whatwhere.recordings.images import write_image
-        from whatwhere.recordings.recording import Clip, Frame, Recording
+        from whatwhere.recordings.recording import Clip, Frame
         from whatwhere.report.pictures import overlay
 
-        recording = Recording.open(self.input)
+        recording = open_recording(self.input, self.reading)
         files.check_results(self.input, recording, self.out, SUFFIXES, overwrite=self.overwrite)
         segmenter = files.open_segmenter(self.model)
 

@@ -9,6 +9,7 @@ from typing import Literal
 from tyro.conf import Positional
 
 from whatwhere.commands.console import say
+from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
 OUTSIDE_SECONDS = 2.0  # Python's own start and exit, which no clock in here sees.
@@ -41,6 +42,7 @@ class Teach:
     """Replace an object of the same name, which stays until the new one is complete."""
     json: bool = False
     """Print one JSON object."""
+    reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
         started = time.monotonic()  # Before the imports, which take seconds.
@@ -48,11 +50,18 @@ class Teach:
             raise WhatwhereError(f"--seconds must be positive, not {self.seconds}.")
         from whatwhere.commands.objects import entry_json, shown, size_text
         from whatwhere.recognition.library import Library
+        from whatwhere.recognition.sources import default_name
+        from whatwhere.render.mesh_files import MESH_SUFFIXES
 
+        path = self.source.expanduser()
+        recorded = path.is_dir() or (path.exists() and path.suffix.lower() not in MESH_SUFFIXES)
+        if not recorded and self.reading != AS_STORED:
+            raise WhatwhereError(f"The reading options are for a recording, and {self.source} is not one.")
+        source = open_recording(path, self.reading) if recorded else self.source
         left = self.seconds - (time.monotonic() - started) - OUTSIDE_SECONDS
         taught = Library(self.library).teach(
-            self.source,
-            self.name or None,
+            source,
+            self.name or default_name(self.source),
             recipe=self.recipe,
             seconds=max(left, LEAST_SHARE * self.seconds),
             box=self.box,

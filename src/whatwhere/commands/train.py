@@ -8,6 +8,7 @@ from typing import Any, Literal
 from tyro.conf import Positional
 
 from whatwhere.commands.console import say
+from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
 LEARNING_FAILED = 3
@@ -18,7 +19,7 @@ class Train:
     """Learn objects, depth and positions from a recording with camera poses and no labels."""
 
     recording: Positional[Path]
-    """A folder with a transforms.json, or a folder of such folders."""
+    """A recording with intrinsics and camera poses, in any format that `convert` reads."""
     out: Path
     """The model's folder. An unfinished run in it is resumed."""
     recipe: Literal["fast", "paper"] = "fast"
@@ -35,6 +36,7 @@ class Train:
     """Stop after this many steps, which makes a run on a CPU reproducible."""
     overwrite: bool = False
     """Replace a model or another unfinished run in the folder."""
+    reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
         started = time.monotonic()  # Before the imports, which take seconds.
@@ -48,7 +50,7 @@ class Train:
         from whatwhere.report.training import health_rows, write_training_report
 
         result = train(
-            self.recording,
+            open_recording(self.recording, self.reading),
             self.out,
             recipe=PaperRecipe(**sizes) if sizes else self.recipe,
             minutes=self.minutes,
