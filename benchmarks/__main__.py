@@ -8,8 +8,9 @@ from typing import Annotated
 
 import tyro
 
-from benchmarks import clutter, eth80, kitchen, paper, rooms, speed, ycb14, ycb77
+from benchmarks import clutter, eth80, gpu, kitchen, paper, rooms, speed, ycb14, ycb77
 from benchmarks.results import RESULTS, Options, commit, hardware
+from benchmarks.rivals import protocols as rivals
 from whatwhere.errors import WhatwhereError
 
 PROTOCOLS = {
@@ -25,6 +26,10 @@ PROTOCOLS = {
     "eth80-tune": partial(eth80.eth80, tuning=True),
     "clutter": clutter.clutter,
     "speed": speed.speed,
+    "gpu": gpu.gpu,
+    "baselines": rivals.baselines,
+    "gpu-baselines": rivals.gpu_baselines,
+    "sprites": rivals.sprites,
 }
 UNRECORDED = ("eth80-tune",)  # Figures to tune on are not results.
 

@@ -24,9 +24,9 @@ def baselines(options: Options) -> Figures:
 
 
 def gpu_baselines(options: Options) -> Figures:
-    """One minute on `rooms`, with all five sharing one GPU and its host."""
+    """Forty-five seconds on `rooms`, with all five sharing one GPU and its host."""
     require_gpu()
-    return _compare(1, options, together=True)
+    return _compare(0.75, options, together=True)
 
 
 def sprites(options: Options) -> Figures:
