@@ -75,7 +75,10 @@ class Planner:
         """Without a goal."""
         if belief.sure:
             return Plan("sure")
-        move = self._best(self._moves(), [], may_stay=self.limits.views is None)
+        # A random move is to anywhere within the limits, not only to the distance that the recipe suggests.
+        anywhere = self.policy == "random" and self.limits.distance is not None and self.limits.distance[1] < math.inf
+        moves = self._moves(math.inf if anywhere else RANGE_SPREAD)
+        move = self._best(moves, [], may_stay=self.limits.views is None and not anywhere)
         return Plan("looking", move.step) if move else Plan("exhausted", reason="No reachable view is left.")
 
     def reach(self, belief: Belief, name: str) -> Plan:

@@ -89,7 +89,7 @@ def test_a_later_looks_errors_of_range_and_elevation_do_not_undo_the_first_looks
 
 def test_what_no_column_votes_for_is_unknown_as_a_look_and_as_a_goal():
     inference, empty = Ensemble({"bar": exact_column()}).begin(), look((-0.5, -0.5, -0.5))
-    assert inference.prefer(empty) is None
+    assert inference.prefer(empty) == ()
     assert [(b.name, b.sure) for b in map(inference.observe, [empty] * 2)] == [(None, False), (None, True)]
     assert inference.goal_pose() is None
 
@@ -104,7 +104,7 @@ def test_the_best_move_is_to_where_a_rival_column_stops_firing():
 
 
 def test_the_goal_pose_is_upright_and_near_the_truth_and_there_it_stays(inference):
-    assert inference.prefer(look(ELSEWHERE)) == "bar"
+    assert inference.prefer(look(ELSEWHERE)) == ("bar",)
     assert turn_between(inference.goal_pose(), pose(ELSEWHERE)) < math.radians(8)
     inference.observe(look(ELSEWHERE))
     np.testing.assert_allclose(inference.goal_pose(), pose(ELSEWHERE))

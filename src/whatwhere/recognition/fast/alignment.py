@@ -20,7 +20,7 @@ FINAL_SLACK = 0.25  # Pixels by which a right pose may still misplace an edge.
 SLACK_DECAY = 0.55
 STEP_TURN, STEP_SHIFT = 0.25, 0.25  # The prior of one step, in radians and in radii.
 STRIDE = 1.25  # Differences over two pixels understate how far there is to go.
-SETTLED = 0.02  # Pixels.
+SETTLED = 0.04  # Pixels.
 
 
 @njit(nogil=True, cache=True, fastmath=True, inline="always")
@@ -86,10 +86,8 @@ def _normal_equations(
         for x in range(1, patch.shape[1] - 1):
             cover, z = drawing[y, x, COVERAGE], drawing[y, x, DEPTH]
             if cover == 0:
-                z = max(
-                    max(drawing[y - 1, x, DEPTH], drawing[y + 1, x, DEPTH]),
-                    max(drawing[y, x - 1, DEPTH], drawing[y, x + 1, DEPTH]),
-                )
+                z = max(drawing[y - 1, x, DEPTH], drawing[y + 1, x, DEPTH])
+                z = max(z, drawing[y, x - 1, DEPTH], drawing[y, x + 1, DEPTH])
                 if z == 0:
                     continue
             error, hue, along, across = split_error(predicted, patch, y, x)

@@ -25,6 +25,9 @@ class Comparison(NamedTuple):
     across_error: float
     total_error: float
     """The root mean square, in which a small wrong part shows."""
+    broad_along_error: float
+    broad_across_error: float
+    """The same two over several pixels at once, where noise and blur cancel but a wrong print or shape does not."""
     cast: float
     """Radians between the mean colours."""
     brightness: float
@@ -54,6 +57,28 @@ class Comparison(NamedTuple):
 def compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Comparison:
     """Light the drawing, and measure what is left."""
     return Comparison(*_compare(drawing, patch))
+
+
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _broad_errors(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarray) -> tuple[float, float]:
+    """The variances of the error's local means, along the colour and across it."""
+    along, across, total = 0.0, 0.0, 1e-6
+    for y in range(1, len(patch) - 1, 2):
+        for x in range(1, patch.shape[1] - 1, 2):
+            red = green = blue = cover = f32(0)
+            for j in range(y - 1, y + 2):
+                for i in range(x - 1, x + 2):
+                    share = drawing[j, i, COVERAGE]
+                    cover += share
+                    red += share * (patch[j, i, SEEN] - predicted[j, i, 0])
+                    green += share * (patch[j, i, SEEN + 1] - predicted[j, i, 1])
+                    blue += share * (patch[j, i, SEEN + 2] - predicted[j, i, 2])
+            if cover > 0:
+                lengthwise = dot((red, green, blue), split_error(predicted, patch, y, x)[1]) ** 2
+                along += lengthwise
+                across += max(red * red + green * green + blue * blue - lengthwise, 0.0) / 2
+                total += cover * cover
+    return along / total, across / total
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
@@ -91,6 +116,7 @@ def _compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
             sums[edge, 2] += dot(seen_right, seen_right) + dot(seen_down, seen_down)
             sums[edge, 3] += dot(right, seen_right) + dot(down, seen_down)
             sums[edge, 4] += along + across
+    broad = _broad_errors(drawing, predicted, patch)
     counts = sums[:, 0] + 1
     faint = FAINT_SLOPE**2 * counts
     agreement = (sums[:, 3] + faint / 2) / np.sqrt((sums[:, 1] + faint) * (sums[:, 2] + faint))
@@ -100,6 +126,8 @@ def _compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
         math.sqrt(along_variance),
         math.sqrt(across_variance),
         math.sqrt(sums[:, 4].sum() / counts.sum()),
+        math.sqrt(broad[0]),
+        math.sqrt(broad[1]),
         cast,
         brightness,
         math.sqrt(max(shade_squared / area / brightness**2 - 1, 0.0)),

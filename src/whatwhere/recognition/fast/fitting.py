@@ -26,9 +26,9 @@ class Stage(NamedTuple):
     """The patch. A patch of few pixels gets several surfels to each."""
 
 
-COARSE = Stage(side=26, steps=4, slack=1.0, mask_variance=0.1, surfels_across=26)
-MIDDLE = Stage(side=44, steps=4, slack=0.7, mask_variance=0.4, surfels_across=46)
-FINE = Stage(side=80, steps=3, slack=0.4, mask_variance=1.0, surfels_across=70)
+COARSE = Stage(side=26, steps=4, slack=1.0, mask_variance=0.3, surfels_across=26)
+MIDDLE = Stage(side=44, steps=4, slack=0.7, mask_variance=3.0, surfels_across=46)
+FINE = Stage(side=80, steps=3, slack=0.4, mask_variance=10.0, surfels_across=70)
 
 
 class Fit(NamedTuple):

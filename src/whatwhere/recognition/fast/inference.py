@@ -13,16 +13,14 @@ from whatwhere.recognition.fast.hypotheses import Look
 from whatwhere.recognition.fast.planning import Foresight
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.scanning import Finding, scan
-from whatwhere.recognition.fast.search import Candidate
-from whatwhere.recognition.fast.sightings import QUICK
+from whatwhere.recognition.fast.sightings import BROAD, LARGE_LIBRARY, QUICK
 from whatwhere.recognition.fast.track import Track
-from whatwhere.recognition.fixation import Retina
+from whatwhere.recognition.fixation import Fixation, Retina
 from whatwhere.recordings.observation import Observation
 
 SURE = 0.995
 SURE_OF_POSE = 0.95
 NOTHING_THERE = 0.999  # The confidence in "unknown" when a frame shows no object at all.
-EXPECTED_SALIENCE = 3.0
 LEAST_MODE = 0.02
 FRAME_SHARE = 0.75  # Of the frame's shorter side, that the object's ball fills in a good view.
 
@@ -48,7 +46,7 @@ class FastInference:
     _foresight: Foresight
 
     def __init__(self, index: TemplateIndex) -> None:
-        self._index = index
+        self._index, self._effort = index, BROAD if len(index.columns) >= LARGE_LIBRARY else QUICK
         self._track: Track | None = None
         self._goal: Goal | None = None
         self._goal_pose: Pose | None = None
@@ -58,7 +56,7 @@ class FastInference:
         assert observation.camera is not None
         assert observation.T_world_camera is not None
         self._seen, pose = observation, observation.T_world_camera
-        findings = scan(self._index, Retina(observation), self._expected(observation.camera, pose), QUICK)
+        findings = scan(self._index, Retina(observation), self._expected(observation.camera, pose), self._effort)
         tracks = [Track.begun(Look(finding.target, pose), finding.sightings) for finding in findings]
         if (old := self._track) is not None:
             misses = [old.miss(track.looks[0]) for track in tracks]
@@ -112,7 +110,7 @@ class FastInference:
     def _aim(self) -> None:
         self._goal_pose = None if self._goal is None or self._track is None else self._goal.pose(self._track)
 
-    def _expected(self, camera: Camera, T_world_camera: Pose) -> list[Candidate]:
+    def _expected(self, camera: Camera, T_world_camera: Pose) -> list[Fixation]:
         """Where the attended object should be in this frame, if it is in it."""
         if self._track is None or self._track.known < 0.1:
             return []
@@ -123,7 +121,7 @@ class FastInference:
             and 0 < camera.fy * y + camera.cy * z < camera.height * z
         )
         fixation = self._track.best.column.surface.fixation(T) if inside else None
-        return [] if fixation is None else [Candidate(fixation, EXPECTED_SALIENCE)]
+        return [] if fixation is None else [fixation]
 
     def _kinship(self, track: Track, finding: Finding) -> float:
         """Among targets that may be the tracked object, one that looks like it is preferred."""

@@ -10,6 +10,7 @@ from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, NORMAL, f32
 
 SEEN, MASK, BACKDROP, SPREAD = 0, 3, 4, 7  # Where each begins among a patch's channels.
 TERMS = 9
+SHADING_PIXELS = 1500
 # What shading costs, against the data's weight of 1, for each term: constant, linear and quadratic in the normal.
 STIFFNESS = (1e-6, 2e-3, 2e-3, 4e-3, 1e-2, 1e-2, 1e-2, 1e-2, 1e-2)
 DARKEST_SHADE, MOST_CAST = 0.1, 0.25
@@ -43,9 +44,12 @@ def solve(matrix: Float64[np.ndarray, "n n"], vector: Float64[np.ndarray, "n"]) 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Float64[np.ndarray, "9"]:
-    matrix, vector = np.zeros((TERMS, TERMS)), np.zeros(TERMS)
-    for y in range(len(patch)):
-        for x in range(patch.shape[1]):
+    """The least-squares terms, from every pixel of a small patch or an even share of a large one."""
+    height, width = patch.shape[:2]
+    step = 1 + height * width // SHADING_PIXELS
+    rows, count = np.empty((TERMS + 1, height * (width // step + 1)), f32), 0
+    for y in range(height):
+        for x in range(y % step, width, step):
             cover = drawing[y, x, COVERAGE]
             if cover < 0.2:
                 continue
@@ -54,12 +58,19 @@ def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
                 albedo = cover * drawing[y, x, COLOUR + c]
                 energy += albedo * albedo
                 agreement += albedo * (patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c])
-            trust = cover * cover * (patch[y, x, MASK] + f32(0.05))
-            terms = _terms(drawing, y, x)
-            for i in range(TERMS):
-                vector[i] += trust * agreement * terms[i]
-                for j in range(i + 1):
-                    matrix[i, j] += trust * energy * terms[i] * terms[j]
+            root = cover * math.sqrt((patch[y, x, MASK] + f32(0.05)) * energy)
+            for i, term in enumerate(_terms(drawing, y, x)):
+                rows[i, count] = root * term
+            rows[TERMS, count] = root * agreement / (energy + f32(1e-9))
+            count += 1
+    products = np.zeros((TERMS + 1, TERMS))
+    for i in range(TERMS + 1):
+        for j in range(min(i + 1, TERMS)):
+            product = f32(0)
+            for k in range(count):
+                product += rows[i, k] * rows[j, k]
+            products[i, j] = product
+    matrix, vector = products[:TERMS], products[TERMS]
     total = matrix[0, 0] + 1e-4
     vector[0] += 1e-4
     matrix[0, 0] = total

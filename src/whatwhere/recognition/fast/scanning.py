@@ -1,22 +1,24 @@
 """Go through a frame's targets, and let the columns account for each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from whatwhere.recognition.fast.fitting import FINE
 from whatwhere.recognition.fast.lighting import MASK
+from whatwhere.recognition.fast.plain_ground import figure_on_plain_ground
 from whatwhere.recognition.fast.proposals import TemplateIndex
-from whatwhere.recognition.fast.search import Candidate, search
-from whatwhere.recognition.fast.sightings import Effort, Sighting, sight
+from whatwhere.recognition.fast.search import search
+from whatwhere.recognition.fast.sightings import HOPELESS_ODDS, Effort, Sighting, sight
 from whatwhere.recognition.fast.splatting import COVERAGE
-from whatwhere.recognition.fast.targets import Target, masked_target, outlined_targets
-from whatwhere.recognition.fixation import Retina
+from whatwhere.recognition.fast.targets import Target, masked_target, outline, outlined_targets
+from whatwhere.recognition.fixation import Fixation, Retina
 
 MOST_TARGETS = 8
-LEAST_SALIENCE = -3.0  # Of any but the first.
-PART_SHARE, PART_ODDS = 0.55, 3.0
+PART_SHARE, SPECK_SHARE = 0.55, 0.1  # Of a whole's size. Something smaller still is rather an object lying on it.
+SURE_ODDS = 4.0
 SETTLED_ODDS = 2.0  # A target explained this well is not looked at again, nor are its parts.
 
 
@@ -31,6 +33,11 @@ class Finding(NamedTuple):
         """That it is known."""
         return self.sightings[0].odds
 
+    @property
+    def size(self) -> float:
+        """The solid angle of its outline."""
+        return self.target.patch(FINE.side).solid_angle + 1e-12
+
     def includes(self, other: Target) -> bool:
         """Whether another target is this one or a part of it, by its outline or by the object fitted to it."""
         own, patch = self.target.fixation, self.target.patch(FINE.side)
@@ -43,34 +50,49 @@ class Finding(NamedTuple):
         return own.offset(other.fixation) < 0.3 or cover[around].max(initial=0) > 0.5
 
 
-def scan(index: TemplateIndex, retina: Retina, expected: Sequence[Candidate], effort: Effort) -> list[Finding]:
+def scan(index: TemplateIndex, retina: Retina, expected: Sequence[Fixation], effort: Effort) -> list[Finding]:
     """One finding for each separate thing. A caller's mask is the only target."""
     if retina.masked:
         target = masked_target(retina)
         return [Finding(target, sight(index, target, effort))]
-    found = search(retina, index.prototypes, MOST_TARGETS)
-    candidates = [*expected, *found[:1], *(each for each in found[1:] if each.salience > LEAST_SALIENCE)]
     findings: list[Finding] = []
-    for target in outlined_targets(retina, candidates):
+    if (figure := figure_on_plain_ground(retina)) is not None:
+        target = masked_target(retina, figure.mask)
+        findings.append(Finding(target, sight(index, target, effort)))
+        if figure.alone and findings[0].odds > SETTLED_ODDS:
+            return findings
+    for target in outlined_targets(retina, [*expected, *search(retina, index.prototypes, MOST_TARGETS)]):
         if any(_settles(finding, target) for finding in findings):
             continue
-        new = Finding(target, sight(index, target, effort))
+        new = _reconsidered(Finding(target, sight(index, target, effort)), index, effort)
         rivals = [old for old in findings if old.includes(target) or new.includes(old.target)]
         if all(_prefers(new, rival) for rival in rivals):
             findings = [old for old in findings if not any(old is rival for rival in rivals)] + [new]
     return findings
 
 
+def _reconsidered(finding: Finding, index: TemplateIndex, effort: Effort) -> Finding:
+    """Where the fitted object is not what was outlined, the outline may be at fault: fixate the object instead."""
+    best, old = finding.sightings[0], finding.target
+    if old.close is not None or not HOPELESS_ODDS < finding.odds < SURE_ODDS:
+        return finding
+    fixation = best.column.surface.fixation(best.pose)
+    if fixation is None or old.is_like(fixation) or (target := outline(old.retina, [fixation])[0]) is None:
+        return finding
+    target = replace(target, fixation=fixation)
+    new = Finding(target, sight(index, target, effort))
+    return new if new.odds > finding.odds else finding
+
+
 def _settles(finding: Finding, target: Target) -> bool:
-    old = finding.target
-    repeats = old.close is target.close and old.fixation.offset(target.fixation) < 0.08
-    repeats = repeats and 0.9 < old.fixation.spread / target.fixation.spread < 1.11
+    repeats = finding.target.close is target.close and finding.target.is_like(target.fixation, 0.1)
     return repeats or (finding.odds > SETTLED_ODDS and finding.includes(target))
 
 
 def _prefers(new: Finding, old: Finding) -> bool:
     """Of two accounts of one place, the likelier. But a part displaces a whole only if it alone is surely known."""
-    small, large = sorted((new, old), key=lambda finding: finding.target.patch(FINE.side).solid_angle)
-    if small.target.patch(FINE.side).solid_angle > PART_SHARE * large.target.patch(FINE.side).solid_angle:
+    small, large = sorted((new, old), key=lambda finding: finding.size)
+    share = small.size / large.size
+    if share > PART_SHARE or (large.odds < 0 and (share < SPECK_SHARE or not large.target.is_crisp)):
         return new.odds > old.odds
-    return new is (small if small.odds > PART_ODDS and large.odds < 0 else large)
+    return new is (small if small.odds > SETTLED_ODDS and large.odds < 0 else large)

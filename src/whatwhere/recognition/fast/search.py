@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -23,17 +22,10 @@ PEAKS = 60
 LEAST_LOGIT = -3.5
 LIKENESS_NATS = 6.0  # For a unit of cosine between a place's code and the nearest prototype.
 TYPICAL_LIKENESS = 0.7
+LEAST_SALIENCE = -3.5  # Roughly, the log odds that a known object is there. The best place is taken regardless.
 
 
-class Candidate(NamedTuple):
-    """Somewhere to look."""
-
-    fixation: Fixation
-    salience: float
-    """Roughly, the log odds that a known object is there."""
-
-
-def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"], most: int) -> list[Candidate]:
+def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"], most: int) -> list[Fixation]:
     """Distinct places, the most salient first."""
     camera = retina.camera
     boxes, (height, width) = _layout(camera.width, camera.height)
@@ -64,7 +56,7 @@ def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"], most: int) ->
             math.hypot(u[i] - u[j], v[i] - v[j]) < 0.6 * radii[j] and 0.65 < radii[i] / radii[j] < 1.55 for j in kept
         ):
             kept.append(i)
-    return [Candidate(fixation_at(camera, u[i], v[i], radii[i]), float(saliences[i])) for i in kept]
+    return [fixation_at(camera, u[i], v[i], radii[i]) for i in kept if i == kept[0] or saliences[i] > LEAST_SALIENCE]
 
 
 def fixation_at(camera: Camera, u: float, v: float, radius: float) -> Fixation:

@@ -12,11 +12,12 @@ from whatwhere.geometry.viewpoints import unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.column import Column
 from whatwhere.recognition.fast.fitting import COARSE, FINE, MIDDLE, Fit, Stage, fit
-from whatwhere.recognition.fast.proposals import Proposal, TemplateIndex
+from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.targets import Target
 from whatwhere.recognition.fast.verifier import known_odds
 
 SAME_POSE = math.radians(10)
+HOPELESS_ODDS = -9.0  # Few fits this poor come right.
 CAST_SCALE = 0.02  # Radians of colour that light commonly adds. The tail is heavy, for light that has changed.
 CAST_WEIGHT, BRIGHTNESS_WEIGHT, SHADING_WEIGHT, STRANGE_SIDE_WEIGHT = 0.12, 0.15, 0.3, 0.5
 INDEPENDENT_PIXELS = 30.0  # What a look's pixels are worth when the surface is exact. Their errors are related.
@@ -33,6 +34,8 @@ class Effort(NamedTuple):
 
 
 QUICK = Effort()
+BROAD = Effort((24, 10, 5))  # For a large library, which has more lookalikes.
+LARGE_LIBRARY = 20
 THOROUGH = Effort((64, 32, 10), (0.45, 2.0, 1.0), FINE._replace(steps=12))  # A goal is seen once, and in no hurry.
 
 
@@ -90,10 +93,12 @@ class Sighting:
 
 def sight(index: TemplateIndex, target: Target, effort: Effort = QUICK) -> list[Sighting]:
     """The best distinct accounts of a target, the best first."""
-    proposals: Sequence[Proposal] = index.propose(target, effort.counts[0], effort.margins[0])
+    proposals = index.propose(target, effort.counts[0], effort.margins[0])
     sightings = [Sighting.fitted(name, index.columns[name], T, target, COARSE) for name, T, _ in proposals]
     for stage, count, margin in zip((MIDDLE, effort.last_stage), effort.counts[1:], effort.margins[1:], strict=True):
-        sightings = [sighting.refined(target, stage) for sighting in leading(sightings, count, margin)]
+        sightings = leading(sightings, count, margin)
+        hopeless = all(sighting.odds < HOPELESS_ODDS for sighting in sightings[:2])
+        sightings = [sighting.refined(target, stage) for sighting in sightings[: count // 3 if hopeless else count]]
     return leading(sightings, len(sightings), math.inf)
 
 

@@ -18,7 +18,7 @@ from whatwhere.recognition.fast.comparison import Comparison
 from whatwhere.training.model_folder import load_weights
 
 SHIPPED = Path(__file__).parents[2] / "weights" / "verifier"
-FAULTS, CIRCUMSTANCES, WIDTH = 13, 9, 32
+FAULTS, CIRCUMSTANCES, WIDTH = 15, 9, 32
 
 
 class UsualErrors(NamedTuple):
@@ -52,6 +52,8 @@ def features(seen: Comparison, usual: UsualErrors) -> list[float]:
     faults = (
         log(seen.along_error / along) - 0.7,
         log(seen.across_error / across) - 0.5,
+        log((seen.broad_along_error + 0.003) / (0.7 * usual.along + 0.008)) - 1,
+        log((seen.broad_across_error + 0.002) / (0.7 * usual.across + 0.004)) - 1,
         log((seen.total_error + 0.01) / (2 * along + across)) - 0.7,
         log((seen.cast + 0.008) / (usual.cast + 0.01)) - 1,
         2 * abs(log(seen.brightness)),

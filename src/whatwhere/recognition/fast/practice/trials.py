@@ -4,21 +4,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.mesh import lesson_from_mesh
 from whatwhere.recognition.capture.recording import lesson_from_recording
 from whatwhere.recognition.fast.column import Column
 from whatwhere.recognition.fast.comparison import Comparison
+from whatwhere.recognition.fast.fitting import FINE
 from whatwhere.recognition.fast.practice.objects import Picture, random_object, random_picture
 from whatwhere.recognition.fast.practice.photographs import Parts, Studio, photograph, teaching_recording
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.scanning import scan
-from whatwhere.recognition.fast.sightings import QUICK
+from whatwhere.recognition.fast.sightings import QUICK, Sighting
+from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE
+from whatwhere.recognition.fast.targets import Target
 from whatwhere.recognition.fast.verifier import UsualErrors
 from whatwhere.recognition.fixation import Retina
 from whatwhere.render.renderer import render
@@ -27,9 +32,10 @@ from whatwhere.render.texture import Texture
 
 OBJECTS = 10
 PHOTOGRAPHED = 0.4  # The share that is taught from photographs.
-LOOKS = 500
-SHARES = {"own": 0.5, "lookalike": 0.3, "stranger": 0.2}
+LOOKS = 700
+SHARES = {"own": 0.5, "lookalike": 0.25, "stranger": 0.25}
 VISIBLY_OTHER = 0.06  # The root mean square by which a lookalike's view must differ from the object's.
+WRONG_POSE = 0.12  # Likewise between the drawings of a wrong pose and of the true one.
 
 Trial = tuple[Comparison, UsualErrors, bool]
 
@@ -64,14 +70,23 @@ def trials(seed: Sequence[int], tiles: Sequence[Picture]) -> list[Trial]:
             a, b = (render(each, seen.camera, seen.T_world_camera) for each in (parts, original))
             if np.square(a.colour - b.colour).sum() < 3 * VISIBLY_OTHER**2 * a.coverage.sum():
                 continue
-        centre = np.linalg.inv(seen.T_world_camera)[:3, 3]
-        for _, (best, *_) in scan(index, Retina(seen), [], QUICK):
-            miss = np.linalg.norm(best.pose[:3, 3] - centre)
-            right = kind == "own" and best.name == name and miss < 0.5 + 0.12 * centre[2]
-            # The object at a wrong place is neither a find nor a false alarm.
-            if right or kind != "own" or best.name != name:
-                results.append((best.fit.comparison, best.column.usual, bool(right)))
+        T_camera_object = np.linalg.inv(seen.T_world_camera)
+        for target, (best, *_) in scan(index, Retina(seen), [], QUICK):
+            # The right object at a wrong pose is neither a find nor a false alarm.
+            if not (right := kind == "own" and best.name == name) or _looks_right(best, target, T_camera_object):
+                results.append((best.fit.comparison, best.column.usual, right))
     return results
+
+
+def _looks_right(sighting: Sighting, target: Target, T_camera_object: Pose) -> bool:
+    """Whether its drawing is like that of the true pose, as it also is at a symmetric one."""
+    T = T_camera_object.copy()
+    T[:3, 3] += T[:3, :3] @ sighting.column.centre
+    drawings = sighting.column.surface.drawn(T, target.patch(FINE.side).camera), sighting.fit.drawing
+    true, found = (
+        cv2.blur(np.dstack([each[..., COVERAGE], each[..., COLOUR : COLOUR + 3]]), (3, 3)) for each in drawings
+    )
+    return bool(np.square(true - found).sum() < 4 * WRONG_POSE**2 * true[..., COVERAGE].sum())
 
 
 def _stretched(parts: Parts, rng: np.random.Generator, amount: float) -> list[Instance]:
