@@ -18,8 +18,8 @@ from whatwhere.recognition.fast.track import Track
 from whatwhere.recognition.fixation import Fixation, Retina
 from whatwhere.recordings.observation import Observation
 
-SURE = 0.995
-SURE_OF_POSE = 0.95
+SURE = 0.98
+SURE_OF_NAME, SURE_OF_POSE = 0.995, 0.95  # If the object is known.
 NOTHING_THERE = 0.999  # The confidence in "unknown" when a frame shows no object at all.
 LEAST_MODE = 0.02
 FRAME_SHARE = 0.75  # Of the frame's shorter side, that the object's ball fills in a good view.
@@ -149,14 +149,12 @@ class FastInference:
         modes = [
             Mode(np.linalg.solve(T, pose), float(weight / total)) for T, (_, weight) in zip(places, own, strict=True)
         ]
-        best = own[0][0]
+        best, posed = own[0][0], modes[0].probability >= SURE_OF_POSE or foresight.classes[0][1] >= SURE_OF_POSE
         return Belief(
             name,
             confidence,
             probabilities,
-            sure=bool(
-                confidence >= SURE and (modes[0].probability >= SURE_OF_POSE or foresight.classes[0][1] >= SURE_OF_POSE)
-            ),
+            sure=bool(confidence >= SURE and total >= SURE_OF_NAME and posed),
             box=best.column.surface.box(np.linalg.solve(pose, best.T_world_surface), foresight.camera),
             T_object_camera=modes[0].T_object_camera,
             T_world_object=places[0],

@@ -18,7 +18,7 @@ from whatwhere.recognition.fast.comparison import Comparison
 from whatwhere.training.model_folder import load_weights
 
 SHIPPED = Path(__file__).parents[2] / "weights" / "verifier"
-FAULTS, CIRCUMSTANCES, WIDTH = 15, 9, 32
+FAULTS, CIRCUMSTANCES, WIDTH = 15, 9, 24
 
 
 class UsualErrors(NamedTuple):
@@ -41,7 +41,10 @@ class Verifier(nn.Module):
 
     def forward(self, features: Float[Tensor, "*batch f"]) -> Float[Tensor, "*batch"]:
         faults, circumstances = features[..., :FAULTS], features[..., FAULTS:]
-        doubts = nn.functional.softplus(faults @ self.faults.weight.abs().T + self.circumstances(circumstances))
+        hidden = faults @ self.faults.weight.abs().T + self.circumstances(circumstances)
+        # One grave fault drives half of the units. The other half reward a fit that is good in every way.
+        grave, slight = hidden.chunk(2, dim=-1)
+        doubts = torch.cat([nn.functional.softplus(grave), nn.functional.logsigmoid(slight)], dim=-1)
         return (self.prior(circumstances) - doubts @ self.output.weight.abs().T)[..., 0]
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from whatwhere.recognition.fast.practice.trials import Trial
 from whatwhere.recognition.fast.verifier import Verifier, features
 
-WEIGHT_DECAY = 3e-5
+WEIGHT_DECAY = 2e-4
 ITERATIONS = 400
 BINS = 10
 
