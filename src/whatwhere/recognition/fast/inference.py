@@ -20,7 +20,7 @@ from whatwhere.recordings.observation import Observation
 
 SURE = 0.98
 SURE_OF_NAME, SURE_OF_POSE = 0.995, 0.95  # If the object is known.
-NOTHING_THERE = 0.999  # The confidence in "unknown" when a frame shows no object at all.
+NOTHING_THERE = 0.99  # The confidence in "unknown" when a frame shows no object at all.
 LEAST_MODE = 0.02
 FRAME_SHARE = 0.75  # Of the frame's shorter side, that the object's ball fills in a good view.
 

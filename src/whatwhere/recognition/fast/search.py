@@ -18,11 +18,11 @@ MOST_ENLARGEMENT = 1.75
 SCALE_STEP = 1.6
 SMALLEST_SIDE = 20
 GAP = 8  # Pixels between the levels, which go through the finder as one image.
-PEAKS = 60
-LEAST_LOGIT = -3.5
-LIKENESS_NATS = 6.0  # For a unit of cosine between a place's code and the nearest prototype.
+PEAKS = 200
+LEAST_LOGIT = -5.5
+LIKENESS_NATS = 12.0  # For a unit of cosine between a place's code and the nearest prototype.
 TYPICAL_LIKENESS = 0.7
-LEAST_SALIENCE = -3.5  # Roughly, the log odds that a known object is there. The best place is taken regardless.
+LEAST_SALIENCE = -5.0  # Roughly, the log odds that a known object is there. The best place is taken regardless.
 
 
 def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"], most: int) -> list[Fixation]:
