@@ -8,22 +8,17 @@ from jaxtyping import Float
 from scipy.special import entr, erf
 
 from whatwhere.geometry.camera import Camera
-from whatwhere.geometry.viewpoints import look_at, sphere_directions, turn_between, unit
+from whatwhere.geometry.viewpoints import look_at, turn_between, unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.hypotheses import Hypothesis
-from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE
+from whatwhere.recognition.fast.imagining import are_twins, difference, imagined
 from whatwhere.recognition.fast.track import Track
-from whatwhere.recognition.fixation import Fixation
 
-IMAGINED = 24  # Pixels a side.
-IMAGINED_RADII = 6.0
 RIVALS = 4
 LEAST_WEIGHT = 1e-4
 TEMPERING = 0.5  # Planning takes unlikely hypotheses more seriously than the belief does.
 TELLING_ERROR = 0.03  # The root mean square difference of two views that a look would half tell apart.
 TELLING_OFFSET = 0.02  # Likewise in radians, between where two hypotheses put the object.
-TWIN_ERROR = 0.045  # Poses whose views never differ by more are one symmetric pose.
-TWIN_VIEWS = look_at(sphere_directions(6), np.zeros(3))
 CLEAR_PIXELS = 40.0  # Across an object that is seen well.
 SIZE_DOUBT = 0.35  # The deviation of the log size of an unknown object that looks like a known one.
 CURIOSITY = 0.01  # Nats for a new side, when nothing is in doubt.
@@ -42,7 +37,7 @@ class Foresight:
         """Hypotheses that some view could tell apart, each with the weight of all its symmetric twins."""
         classes: list[tuple[Hypothesis, float]] = []
         for hypothesis, weight in zip(self._rivals, self._track.weights, strict=False):
-            twin = next((i for i, (other, _) in enumerate(classes) if _are_twins(hypothesis, other)), None)
+            twin = next((i for i, (other, _) in enumerate(classes) if are_twins(hypothesis, other)), None)
             if twin is None:
                 classes.append((hypothesis, weight))
             else:
@@ -88,32 +83,8 @@ class Foresight:
         weights = np.array([weight for _, weight in classes]) ** TEMPERING
         weights /= weights.sum()
         facing = look_at(np.zeros_like(gazes), gazes)
-        images = np.array([_imagined(hypothesis, facing) for hypothesis, _ in classes])
+        images = np.array([imagined(hypothesis, facing) for hypothesis, _ in classes])
         centres = np.array([hypothesis.T_world_surface[:3, 3] for hypothesis, _ in classes])
         parallax = np.linalg.norm(np.cross((centres[:, None] - centres)[:, :, None], gazes), axis=-1) / distances
-        separation = (_difference(images[:, None], images) / TELLING_ERROR) ** 2 + (parallax / TELLING_OFFSET) ** 2
+        separation = (difference(images[:, None], images) / TELLING_ERROR) ** 2 + (parallax / TELLING_OFFSET) ** 2
         return -weights @ np.log(np.einsum("j,ijn->in", weights, 1 / (1 + separation)))
-
-
-def _imagined(hypothesis: Hypothesis, views: Float[np.ndarray, "n 4 4"]) -> Float[np.ndarray, "n s s 4"]:
-    """Coverage and colour, for cameras turned as these are. Each object is centred and fills its image."""
-    surface = hypothesis.column.surface
-    camera = Fixation(np.eye(3), 1 / math.sqrt(IMAGINED_RADII**2 - 1)).camera(IMAGINED)
-    poses = np.tile(np.eye(4), (len(views), 1, 1))
-    poses[:, :3, :3], poses[:, 2, 3] = (
-        views[:, :3, :3].mT @ hypothesis.T_world_surface[:3, :3],
-        IMAGINED_RADII * surface.radius,
-    )
-    images = np.array([surface.drawn(T, camera)[..., : COLOUR + 3] for T in poses])
-    images[..., COLOUR:] *= images[..., COVERAGE, None]
-    return images
-
-
-def _difference(a: Float[np.ndarray, "*batch s s 4"], b: Float[np.ndarray, "*batch s s 4"]) -> np.ndarray:
-    """The root mean square over the objects' pixels."""
-    area = (a[..., COVERAGE] + b[..., COVERAGE]).sum(axis=(-2, -1)) / 2 + 1
-    return np.sqrt(np.square(a - b).sum(axis=(-3, -2, -1)) / (4 * area))
-
-
-def _are_twins(a: Hypothesis, b: Hypothesis) -> bool:
-    return a.name == b.name and _difference(_imagined(a, TWIN_VIEWS), _imagined(b, TWIN_VIEWS)).max() < TWIN_ERROR

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 
 from whatwhere.geometry.viewpoints import turn_between
 from whatwhere.recognition.fast.hypotheses import Hypothesis, Look
+from whatwhere.recognition.fast.imagining import are_twins
 from whatwhere.recognition.fast.sightings import SAME_POSE, Sighting
 
 MOST_LOOKS = 4
@@ -17,21 +18,20 @@ SAME_VIEW = math.radians(10)  # A look this near to a remembered one replaces it
 MOST_HYPOTHESES = 5
 FRESH_HYPOTHESES = 3
 FORGOTTEN_NATS = 25.0
-LOYAL_NATS = 3.0  # Keeps a symmetric object's pose from flipping between looks.
+LOYAL_NATS = 15.0  # A twin that fits better by more is told apart by some faint mark.
+CHANGED_ODDS = 3.0
 DEPTHS = np.geomspace(1 / 6, 6, 60)  # Times the believed range, where an object of unknown size may be.
 
 
 class Track:
     """Never changed: another look gives another track."""
 
-    def __init__(
-        self, hypotheses: Sequence[Hypothesis], found: dict[Look, list[Sighting]], loyalty: float = 0.0
-    ) -> None:
-        """The first hypothesis stays the best of its object unless another is `loyalty` nats better."""
+    def __init__(self, hypotheses: Sequence[Hypothesis], found: dict[Look, list[Sighting]]) -> None:
+        """The first hypothesis stays the best against a symmetric twin, so that the pose does not flip."""
         first = hypotheses[0]
         costs = np.array([hypothesis.nats_behind(first) for hypothesis in hypotheses])
         order = np.argsort(costs, kind="stable").tolist()
-        if hypotheses[order[0]].name == first.name and costs[order[0]] > -loyalty:
+        if order[0] and costs[order[0]] > -LOYAL_NATS and are_twins(first, hypotheses[order[0]]):
             order.sort(key=bool)
         kept: list[int] = []
         for i in order:
@@ -62,7 +62,11 @@ class Track:
                 for old in kept:
                     hypothesis = hypothesis.extended(old, found)
                 hypotheses.append(hypothesis)
-        return Track(hypotheses, found, LOYAL_NATS)
+        joined = Track(hypotheses, found)
+        # Where both the old looks and the new are sure, but not of one thing, the object was turned or swapped.
+        disagree = min(sighting.odds for sighting in (joined.best.sightings[each] for each in (*kept[-1:], look))) < 0
+        changed = disagree and min(self.best.odds, sightings[0].odds) > CHANGED_ODDS
+        return Track.begun(look, sightings) if changed else joined
 
     @cached_property
     def probabilities(self) -> dict[str | None, float]:
