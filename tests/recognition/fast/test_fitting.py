@@ -55,7 +55,9 @@ def test_a_rough_pose_comes_right_under_unknown_light_on_a_coloured_ground(surfa
     T = random_view(rng)
     seen = render(built_in_object("mug"), CAMERA, T, Light(tuple(rng.normal(size=3) * 5), 0.5, 0.5))
     image = seen.colour + (1 - seen.coverage[..., None]) * (0.6, 0.4, 0.2) + rng.normal(0, 0.01, seen.colour.shape)
-    target = masked_target(Retina(Observation((255 * image).clip(0, 255).astype(np.uint8), CAMERA, None, seen.coverage > 0.5)))
+    target = masked_target(
+        Retina(Observation((255 * image).clip(0, 255).astype(np.uint8), CAMERA, None, seen.coverage > 0.5))
+    )
     true = np.linalg.inv(T)
     pose = moved(true, np.concatenate([unit(rng.normal(size=3)) * np.radians(8), rng.normal(0, (0.002, 0.002, 0.01))]))
     for stage in (COARSE, MIDDLE, FINE):
@@ -68,5 +70,7 @@ def test_the_compiled_algebra_agrees_with_numpy_and_scipy():
     rng = np.random.default_rng(0)
     root, step, T = rng.normal(size=(6, 6)), rng.normal(size=6), random_view(rng)
     np.testing.assert_allclose(solve(np.tril(root @ root.T), step), np.linalg.solve(root @ root.T, step), rtol=1e-6)
-    np.testing.assert_allclose(moved(T, step)[:3, :3], Rotation.from_rotvec(step[:3]).as_matrix() @ T[:3, :3], atol=1e-9)
+    np.testing.assert_allclose(
+        moved(T, step)[:3, :3], Rotation.from_rotvec(step[:3]).as_matrix() @ T[:3, :3], atol=1e-9
+    )
     np.testing.assert_allclose(moved(T, step)[:3, 3], T[:3, 3] + step[3:])

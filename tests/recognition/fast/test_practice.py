@@ -52,7 +52,10 @@ def test_no_fault_ever_makes_a_verifier_surer():
 
 def test_calibration_recovers_known_probabilities():
     rng, plain = np.random.default_rng(0), Comparison(*[0.5] * len(Comparison._fields))
-    made = [(plain._replace(across_error=0.02 * np.exp(rng.normal(0.5 - right, 0.7))), UsualErrors(), right) for right in (True, False) * 600]
+    made = [
+        (plain._replace(across_error=0.02 * np.exp(rng.normal(0.5 - right, 0.7))), UsualErrors(), right)
+        for right in (True, False) * 600
+    ]
     torch.manual_seed(0)
     result = scores(fitted(made[:600]), made[600:])
     assert result["right_accepted"] == pytest.approx(0.762, abs=0.07)  # The normal distribution at 0.5 / 0.7.

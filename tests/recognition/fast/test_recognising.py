@@ -36,7 +36,12 @@ def cone_library(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "settings",
-    [EXACT, YCB14, replace(EXACT, backdrop="pattern"), replace(EXACT, width=300, height=170, fov_x=1.3, backdrop="plain")],
+    [
+        EXACT,
+        YCB14,
+        replace(EXACT, backdrop="pattern"),
+        replace(EXACT, width=300, height=170, fov_x=1.3, backdrop="plain"),
+    ],
     ids=["noisy", "small and close", "patterned", "wide"],
 )
 def test_one_look_names_and_poses_the_object(built_in_library, settings):
@@ -97,7 +102,9 @@ def test_a_mask_picks_one_of_two_objects(built_in_library):
     T_world_box[1, 3] = 0.13
     scene = [*placed(built_in_object("mug"), np.eye(4), 1), *placed(built_in_object("coffee-box"), T_world_box, 2)]
     seen = render(scene, camera, look_at(np.array([0.45, 0.1, 0.2]), np.array([0, 0.06, 0])))
-    names = [built_in_library.recognize(seen.colour.clip(0, 1), camera, mask=seen.instances == id).name for id in (1, 2)]
+    names = [
+        built_in_library.recognize(seen.colour.clip(0, 1), camera, mask=seen.instances == id).name for id in (1, 2)
+    ]
     assert names == ["mug", "coffee-box"]
 
 

@@ -30,6 +30,7 @@ class Comparison(NamedTuple):
     """The same two over several pixels at once, where noise and blur cancel but a wrong print or shape does not."""
     cast: float
     """Radians between the mean colours."""
+    veil: float
     brightness: float
     shading: float
     """The deviation of the shade over the object, as a share of its mean."""
@@ -83,7 +84,7 @@ def _broad_errors(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarray)
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> tuple:
-    predicted, _, cast = relit(drawing, patch)
+    predicted, light, cast = relit(drawing, patch)
     along_variance, across_variance = error_variances(drawing, predicted, patch)
     gain = area = masked = shared = shade = shade_squared = contrast = busyness = lightness = 1e-6
     sums = np.full((2, 5), 1e-6)  # Inside and on the outline: weight, three products of slopes, and squared error.
@@ -129,6 +130,7 @@ def _compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
         math.sqrt(broad[0]),
         math.sqrt(broad[1]),
         cast,
+        float(light[-1]),
         brightness,
         math.sqrt(max(shade_squared / area / brightness**2 - 1, 0.0)),
         area,

@@ -1,4 +1,4 @@
-"""Light a drawing so that it matches a patch: smooth shading over the normals, and a white balance."""
+"""Light a drawing so that it matches a patch: smooth shading over the normals, a grey veil, and a white balance."""
 
 import math
 
@@ -13,6 +13,7 @@ TERMS = 9
 SHADING_PIXELS = 1500
 # What shading costs, against the data's weight of 1, for each term: constant, linear and quadratic in the normal.
 STIFFNESS = (1e-6, 2e-3, 2e-3, 4e-3, 1e-2, 1e-2, 1e-2, 1e-2, 1e-2)
+VEIL_STIFFNESS, VEIL_RANGE = 0.03, (-0.03, 0.2)  # Sheen, glare and a camera's black level add grey to every colour.
 DARKEST_SHADE, MOST_CAST = 0.1, 0.25
 CAST_STIFFNESS = 0.03
 
@@ -43,45 +44,60 @@ def solve(matrix: Float64[np.ndarray, "n n"], vector: Float64[np.ndarray, "n"]) 
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Float64[np.ndarray, "9"]:
-    """The least-squares terms, from every pixel of a small patch or an even share of a large one."""
+def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Float64[np.ndarray, "10"]:
+    """The least-squares terms and the veil, from every pixel of a small patch or an even share of a large one."""
     height, width = patch.shape[:2]
     step = 1 + height * width // SHADING_PIXELS
-    rows, count = np.empty((TERMS + 1, height * (width // step + 1)), f32), 0
+    rows, count = np.empty((TERMS + 2, height * (width // step + 1)), f32), 0
+    # Rows hold what lies along each pixel's colour. These hold the veil's part across it.
+    veil_energy, veil_agreement = 1e-4, 0.0
     for y in range(height):
         for x in range(y % step, width, step):
             cover = drawing[y, x, COVERAGE]
             if cover < 0.2:
                 continue
-            energy = agreement = f32(0)
+            energy, agreement, drawn, seen = f32(1e-6), f32(0), f32(0), f32(0)
             for c in range(3):
-                albedo = cover * drawing[y, x, COLOUR + c]
-                energy += albedo * albedo
-                agreement += albedo * (patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c])
-            root = cover * math.sqrt((patch[y, x, MASK] + f32(0.05)) * energy)
+                mine = drawing[y, x, COLOUR + c]
+                theirs = (patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c]) / cover
+                energy, agreement, drawn, seen = (
+                    energy + mine * mine,
+                    agreement + mine * theirs,
+                    drawn + mine,
+                    seen + theirs,
+                )
+            trust = cover**4 * (patch[y, x, MASK] + f32(0.05))
+            root = math.sqrt(trust * energy)
             for i, term in enumerate(_terms(drawing, y, x)):
                 rows[i, count] = root * term
-            rows[TERMS, count] = root * agreement / (energy + f32(1e-9))
+            rows[TERMS, count], rows[TERMS + 1, count] = root * drawn / energy, root * agreement / energy
+            veil_energy += trust * (3 + 3 * VEIL_STIFFNESS - drawn * drawn / energy)
+            veil_agreement += trust * (seen - drawn * agreement / energy)
             count += 1
-    products = np.zeros((TERMS + 1, TERMS))
-    for i in range(TERMS + 1):
-        for j in range(min(i + 1, TERMS)):
+    products = np.zeros((TERMS + 2, TERMS + 1))
+    for i in range(TERMS + 2):
+        for j in range(min(i, TERMS) + 1):
             product = f32(0)
             for k in range(count):
                 product += rows[i, k] * rows[j, k]
             products[i, j] = product
-    matrix, vector = products[:TERMS], products[TERMS]
-    total = matrix[0, 0] + 1e-4
-    vector[0] += 1e-4
-    matrix[0, 0] = total
+    matrix, vector = products[:-1], products[-1]
+    matrix[0, 0], vector[0] = matrix[0, 0] + 1e-4, vector[0] + 1e-4
+    matrix[TERMS, TERMS], vector[TERMS] = matrix[TERMS, TERMS] + veil_energy, vector[TERMS] + veil_agreement
     for i in range(TERMS):
-        matrix[i, i] += total * STIFFNESS[i]
-    return solve(matrix, vector)
+        matrix[i, i] += matrix[0, 0] * STIFFNESS[i]
+    light = solve(matrix, vector)
+    veil = min(max(light[TERMS], VEIL_RANGE[0]), VEIL_RANGE[1])
+    if veil != light[TERMS]:
+        for i in range(TERMS):
+            vector[i] -= veil * matrix[TERMS, i]
+        light[:TERMS], light[TERMS] = solve(matrix[:TERMS], vector[:TERMS]), veil
+    return light
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> tuple:
-    """The predicted patch with each pixel's shade as a fourth channel; the shading's terms; and the colour cast.
+    """The predicted patch with each pixel's shade as a fourth channel; the shading's terms and the veil; and the cast.
 
     The cast is the angle between the mean colours of the patch and of the drawing, before any white balance.
     """
@@ -99,7 +115,7 @@ def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w
                 trust = cover * cover * (patch[y, x, MASK] + f32(0.05))
                 for c in range(3):
                     mine = cover * shade * drawing[y, x, COLOUR + c]
-                    theirs = patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c]
+                    theirs = patch[y, x, SEEN + c] - (f32(1) - cover) * patch[y, x, BACKDROP + c] - cover * light[TERMS]
                     energy[c] += trust * mine * mine
                     agreement[c] += trust * mine * theirs
                     # The small grey keeps the hue of a nearly black object from counting.
@@ -112,7 +128,7 @@ def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w
         for x in range(patch.shape[1]):
             cover = drawing[y, x, COVERAGE]
             for c in range(3):
-                colour = min(gains[c] * predicted[y, x, 3] * drawing[y, x, COLOUR + c], f32(1))
-                predicted[y, x, c] = cover * colour + (f32(1) - cover) * patch[y, x, BACKDROP + c]
+                colour = min(gains[c] * predicted[y, x, 3] * drawing[y, x, COLOUR + c] + light[TERMS], f32(1))
+                predicted[y, x, c] = cover * max(colour, f32(0)) + (f32(1) - cover) * patch[y, x, BACKDROP + c]
     cosine = (drawn * seen).sum() / math.sqrt((drawn * drawn).sum() * (seen * seen).sum())
     return predicted, light, math.acos(min(cosine, 1.0))

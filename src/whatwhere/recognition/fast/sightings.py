@@ -19,6 +19,7 @@ from whatwhere.recognition.fast.verifier import known_odds
 SAME_POSE = math.radians(10)
 HOPELESS_ODDS = -9.0  # Few fits this poor come right.
 CAST_SCALE = 0.02  # Radians of colour that light commonly adds. The tail is heavy, for light that has changed.
+VEIL_SCALE, VEIL_WEIGHT = 0.04, 0.15
 CAST_WEIGHT, BRIGHTNESS_WEIGHT, SHADING_WEIGHT, STRANGE_SIDE_WEIGHT = 0.12, 0.15, 0.3, 0.5
 INDEPENDENT_PIXELS = 30.0  # What a look's pixels are worth when the surface is exact. Their errors are related.
 ROUGH_INDEPENDENT_PIXELS = 12.0  # When it comes from photographs.
@@ -56,6 +57,7 @@ class Sighting:
         seen, T = result.comparison, result.T_camera_surface
         cost = CAST_WEIGHT * math.log1p((seen.cast / (CAST_SCALE + column.usual.cast)) ** 2)
         cost += BRIGHTNESS_WEIGHT * math.log1p((math.log(seen.brightness) / 0.4) ** 2) + SHADING_WEIGHT * seen.shading
+        cost += VEIL_WEIGHT * math.log1p((seen.veil / VEIL_SCALE) ** 2)
         cost += STRANGE_SIDE_WEIGHT * (1 - column.surface.familiarity(unit(-T[None, :3, 3] @ T[:3, :3]))[0])
         return cls(name, column, result, seen.gain - cost)
 

@@ -18,7 +18,7 @@ from whatwhere.recognition.fast.comparison import Comparison
 from whatwhere.training.model_folder import load_weights
 
 SHIPPED = Path(__file__).parents[2] / "weights" / "verifier"
-FAULTS, CIRCUMSTANCES, WIDTH = 15, 9, 24
+FAULTS, CIRCUMSTANCES, WIDTH = 16, 9, 24
 
 
 class UsualErrors(NamedTuple):
@@ -61,6 +61,7 @@ def features(seen: Comparison, usual: UsualErrors) -> list[float]:
         log((seen.cast + 0.008) / (usual.cast + 0.01)) - 1,
         2 * abs(log(seen.brightness)),
         5 * seen.shading,
+        12 * abs(seen.veil),
         log(1.03 - min(seen.covered, 1)) + 2,
         log(1.03 - min(seen.supported, 1)) + 2,
         log((1.03 - seen.texture_agreement) / (usual.texture_disagreement + 0.1)) - 1,

@@ -100,6 +100,11 @@ def photograph(
     image = torch.from_numpy(seen.colour).permute(2, 0, 1) + torch.from_numpy(1 - seen.coverage) * backdrop
     if studio is None and not flawless:
         image = photographed(image, dice, most_blur=0.9)
+        image = image.lerp(torch.ones(1), max(rng.uniform(-0.3, 0.15), 0.0))  # Glare.
     elif not flawless:
         image = image + torch.randn_like(image) * 0.008
-    return Observation((255 * image[0].clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().numpy(), camera, T)
+    pixels = (255 * image[0].clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().numpy()
+    if studio is None and not flawless and rng.random() < 0.3:
+        file = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 96))])[1]
+        pixels = np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR))[..., ::-1].copy()
+    return Observation(pixels, camera, T)
