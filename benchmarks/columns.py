@@ -19,7 +19,7 @@ from whatwhere.render.mesh_files import load_mesh
 from whatwhere.render.scene import Instance
 
 Recipe = Literal["fast", "paper"]
-Source = Callable[[], Path | Recording]
+Source = Callable[[], Path | Recording | Sequence[Instance]]
 
 DEFAULT_SECONDS = 60.0
 WEIGHTS = SOURCE / "whatwhere" / "weights" / "columns"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.cache import CACHE, source_hash
+from benchmarks.cache import CACHE, SOURCE, source_hash
 from benchmarks.columns import Columns, digest, log
 from benchmarks.results import Figures
 from whatwhere import Agent
@@ -83,6 +83,13 @@ def accuracy(records: Sequence[Figures], within: int) -> float | None:
     return mean([answer(record, within) == record["expected"] for record in records])
 
 
+def calibration_error(records: Sequence[Figures]) -> float:
+    """The mean gap between the first look's confidence and how often it is right, over ten bins of confidence."""
+    confidences = np.array([record["confidences"][0] for record in records])
+    gaps = confidences - [answer(record, 1) == record["expected"] for record in records]
+    return float(np.abs(np.bincount((10 * confidences).astype(int).clip(max=9), gaps)).sum() / len(records))
+
+
 def mean(values: Sequence[float]) -> float | None:
     """None if there are none."""
     return float(np.mean(values)) if len(values) else None
@@ -108,4 +115,7 @@ def _code_hash(recipe: str) -> str:
     packages += ("sim.single", "sim.table", "evaluation.poses", "evaluation.detection")
     protocols = ("episodes", "ycb14", "ycb77", "eth80", "clutter")
     texts = [Path(__file__).with_name(f"{name}.py").read_text() for name in protocols]
-    return digest(source_hash(*(f"whatwhere.{package}" for package in packages)), texts)
+    verifier = (
+        (SOURCE / "whatwhere" / "weights" / "verifier" / "model.safetensors").read_bytes() if recipe == "fast" else b""
+    )
+    return digest(source_hash(*(f"whatwhere.{package}" for package in packages)), texts, verifier)

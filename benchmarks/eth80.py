@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks import dino
 from benchmarks.columns import Columns, log, taught
-from benchmarks.episodes import accuracy, answer, listed, looks, mean, median, resumed, seeds
+from benchmarks.episodes import accuracy, answer, calibration_error, listed, looks, mean, median, resumed, seeds
 from benchmarks.results import Figures, Options, data_folder, target
 from whatwhere import Agent, Library, Limits, Recording
 from whatwhere.evaluation.detection import roc_area, roc_curve
@@ -94,6 +94,7 @@ def eth80(options: Options, tuning: bool = False) -> Figures:
     sides = (DINO_SIDES[:1] if options.quick else DINO_SIDES) if dino.available() else ()
     return figures | {
         "episodes": len(records),
+        "calibration_error": calibration_error(records),
         "mean_looks": mean([len(record["answers"]) for record in records]),
         "training_minutes": sum(every.teach_seconds.values()) / 60,
         "classes": {

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.columns import Columns, ycb_columns, ycb_mesh
-from benchmarks.episodes import accuracy, answer, listed, looks, mean, median, resumed, seeds
+from benchmarks.episodes import accuracy, answer, calibration_error, listed, looks, mean, median, resumed, seeds
 from benchmarks.results import Figures, Options, target
 from whatwhere import Agent, Library, Limits
 from whatwhere.evaluation.poses import rotation_error
@@ -100,6 +100,7 @@ def _figures(columns: Columns, options: Options) -> Figures:
         "static_accuracy_by_draw": [accuracy(records, 1) for records in by_draw],
         "embodied_accuracy_by_draw": [accuracy(records, LOOKS) for records in by_draw],
         "mean_looks": mean([min(len(record["answers"]), LOOKS) for record in named]),
+        "calibration_error": calibration_error(named),
         "goals": len(reached),
         "median_reach_degrees": median([record["degrees"][-1] for record in reached]),
         "median_reach_mm": median([record["mm"][-1] for record in reached]),

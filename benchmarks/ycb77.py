@@ -4,21 +4,23 @@ import json
 import math
 import time
 from functools import cache, partial
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 
 from benchmarks.cache import CACHE, source_hash
-from benchmarks.columns import write_whole, ycb_columns, ycb_mesh, ycb_names
+from benchmarks.columns import taught, write_whole, ycb_columns, ycb_mesh, ycb_names
 from benchmarks.episodes import accuracy, answer, listed, looks, mean, median, resumed, seeds
 from benchmarks.results import Figures, Options, target
 from whatwhere import Agent, Library, Limits
 from whatwhere.evaluation.poses import rotation_error
 from whatwhere.evaluation.symmetries import Symmetries, find_symmetries
+from whatwhere.recognition.planner import Policy
+from whatwhere.render.objects import TWINS, built_in_object
 from whatwhere.sim.single import YCB77, SingleObjectWorld, SingleSettings
 
 LEFT_OUT = ("001_chips_can", "022_windex_bottle")
-EPISODES, LOOKS = 10, 5
+EPISODES, TWIN_EPISODES, LOOKS = 10, 50, 5
 QUICK_STRIDE = 6
 MISSED_DEGREES = 30  # Beyond this a pose is listed among the failures.
 
@@ -63,6 +65,7 @@ def ycb77(options: Options) -> Figures:
             "free_energy": {"extra_looks": extra, "accuracy": accuracy(chosen, LOOKS)},
             "random": {"extra_looks": extra_random, "accuracy": accuracy(random, LOOKS)},
         },
+        "twins": twins(options),
         "symmetries": {name: kind for name in objects if (kind := str(symmetries(name))) != "none"},
         "failures": listed([record for record in records if answer(record, LOOKS) != record["expected"]]),
         "pose_failures": listed(
@@ -83,12 +86,12 @@ def episode(
     name: str,
     seed: int,
     index: int = 0,
-    policy: Literal["free-energy", "random"] = "free-energy",
+    policy: Policy = "free-energy",
     settings: SingleSettings = YCB77,
 ) -> Figures:
     """Name and pose one object. Both policies get the same first look. `seconds` includes rendering."""
     world_seed, agent_seed = seeds("ycb77", name, seed, index)
-    world = SingleObjectWorld(ycb_mesh(name), settings, world_seed)
+    world = SingleObjectWorld(built_in_object(name) if name in TWINS else ycb_mesh(name), settings, world_seed)
     started = time.perf_counter()
     agent = Agent(library, limits=Limits(distance=world.distances), seed=agent_seed, policy=policy)
     taken = list(looks(agent, world, LOOKS))
@@ -97,7 +100,7 @@ def episode(
     if belief.name == name and belief.T_object_camera is not None:
         raw, symmetric = (
             math.degrees(rotation_error(belief.T_object_camera, world.T_object_camera, allowed))
-            for allowed in (None, symmetries(name))
+            for allowed in (None, None if name in TWINS else symmetries(name))
         )
     return {
         "expected": name,
@@ -108,6 +111,30 @@ def episode(
         "symmetric_degrees": symmetric,
         "seconds": seconds,
         "agent_seconds": sum(look.seconds for look in taken),
+    }
+
+
+def twins(options: Options) -> Figures:
+    """The choice of views again, on two built-in boxes that only one side tells apart. It has no target."""
+    library = taught("built-in", {name: partial(built_in_object, name) for name in TWINS}, "mesh").library
+    episodes = {
+        policy: [
+            episode(library, name, options.seed, index, policy)
+            for name in TWINS
+            for index in range(5 if options.quick else TWIN_EPISODES)
+        ]
+        for policy in get_args(Policy)
+    }
+    unsure = {
+        policy: [record for record in records if not record["sure_at_first"]] for policy, records in episodes.items()
+    }
+    return {
+        policy: {
+            "episodes": len(records),
+            "extra_looks": mean([len(r["answers"]) - 1 for r in records]),
+            "accuracy": accuracy(records, LOOKS),
+        }
+        for policy, records in unsure.items()
     }
 
 

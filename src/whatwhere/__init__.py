@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from whatwhere.recognition.library import Library
     from whatwhere.recognition.limits import Limits
     from whatwhere.recordings.observation import Observation
+    from whatwhere.recordings.reading import Reading
     from whatwhere.recordings.recording import Recording
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Limits",
     "Observation",
     "Predictor",
+    "Reading",
     "Recording",
     "Segmenter",
     "WhatwhereError",
@@ -42,6 +44,7 @@ _MODULES = {
     "Limits": "recognition.limits",
     "Observation": "recordings.observation",
     "Predictor": "discovery.predictor",
+    "Reading": "recordings.reading",
     "Recording": "recordings.recording",
     "Segmenter": "discovery.segmenter",
     "train": "discovery.train",

@@ -99,7 +99,7 @@ def _views(recording: Recording, pixels: int) -> Views:
             if frame.camera is None or frame.T_world_camera is None:
                 raise WhatwhereError(
                     f"Training needs each frame's camera pose and intrinsics, and frame {frame.name} lacks them. "
-                    "Give a folder with a transforms.json."
+                    "Give a format that has them, or --poses and --intrinsics."
                 )
             cameras.append(frame.camera)
     # Every other lens sees at least what the narrowest one does.

@@ -11,6 +11,7 @@ from whatwhere.errors import WhatwhereError
 from whatwhere.render.scene import Mesh
 
 Triangles = Float[np.ndarray, "f 3 3"]
+Point = Sequence[float] | Float[np.ndarray, "3"]
 Outline = Sequence[tuple[float, float]]
 
 ROUND_SIDES = 24
@@ -90,7 +91,7 @@ def shape(name: str) -> Mesh:
     return _mesh((triangles - (low + high) / 2) / (high - low).max())
 
 
-def rectangle(corner: Sequence[float], right: Sequence[float], down: Sequence[float]) -> Mesh:
+def rectangle(corner: Point, right: Point, down: Point) -> Mesh:
     """A flat rectangle from its top-left corner and its two sides."""
     shares = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
     sides = np.array([right, down])

@@ -27,7 +27,7 @@ def posed_frames(recording: Recording) -> list[Frame]:
     if all(frame.T_world_camera is None for frame in frames):
         raise WhatwhereError(
             "Teaching needs the camera's pose in each frame, and this recording has none. "
-            "Give a transforms.json, or estimate the poses with a program such as COLMAP."
+            "Give a format that has them, or --poses and --intrinsics. A program such as COLMAP can estimate both."
         )
     if all(frame.camera is None for frame in frames):
         raise WhatwhereError("Teaching needs the camera's intrinsics, and this recording has none.")

@@ -61,12 +61,13 @@ class FastInference:
         if (old := self._track) is not None:
             misses = [old.miss(track.looks[0]) for track in tracks]
             if near := [i for i, miss in enumerate(misses) if miss < 1]:
-                at = max(near, key=lambda i: self._kinship(old, findings[i]) - misses[i])
+                at = max((_kinship(old, findings[i]) - misses[i], i) for i in near)[1]
                 old = old.continued(tracks.pop(at).looks[0], findings[at].sightings)
             tracks.insert(0, old)
         if not tracks:
-            probabilities = dict.fromkeys(self._index.columns, (1 - NOTHING_THERE) / len(self._index.columns))
-            return Belief(None, NOTHING_THERE, {**probabilities, None: NOTHING_THERE}, sure=True)
+            share = (1 - NOTHING_THERE) / len(self._index.columns)
+            probabilities = {name: NOTHING_THERE if name is None else share for name in (*self._index.columns, None)}
+            return Belief(None, NOTHING_THERE, probabilities, sure=True)
         self._track = max(tracks, key=self._interest)
         self._foresight = Foresight(self._track, observation.camera)
         self._aim()
@@ -123,11 +124,6 @@ class FastInference:
         fixation = self._track.best.column.surface.fixation(T) if inside else None
         return [] if fixation is None else [fixation]
 
-    def _kinship(self, track: Track, finding: Finding) -> float:
-        """Among targets that may be the tracked object, one that looks like it is preferred."""
-        best = finding.sightings[0]
-        return float(best.odds > 0 and best.name in track.probabilities)
-
     def _interest(self, track: Track) -> tuple[bool, bool, float]:
         """The goal's object, then the one attended to already, then the likeliest."""
         is_known, attended = (
@@ -161,3 +157,8 @@ class FastInference:
             modes=tuple(mode for mode in modes if mode.probability >= LEAST_MODE),
             others=others,
         )
+
+
+def _kinship(track: Track, finding: Finding) -> float:
+    """Among targets that may be the tracked object, one that looks like it is preferred."""
+    return float(finding.odds > 0 and finding.sightings[0].name in track.probabilities)

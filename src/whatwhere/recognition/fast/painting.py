@@ -69,4 +69,4 @@ def _seen(surfels: Surfels, view: Observation, centre: Float[np.ndarray, "3"]) -
 def _sample(image: np.ndarray, pixels: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n c"]:
     """Bilinear, and zero outside. OpenCV wants its positions in a grid with short sides."""
     grid = np.resize(pixels.astype(np.float32), (len(pixels) // 1024 + 1, 1024, 2))
-    return cv2.remap(image, grid, None, cv2.INTER_LINEAR).reshape(grid.size // 2, -1)[: len(pixels)]  # type: ignore[call-overload]
+    return cv2.remap(image, grid, None, cv2.INTER_LINEAR).reshape(grid.size // 2, -1)[: len(pixels)]

@@ -46,7 +46,7 @@ class TemplateIndex:
         gazes = [(gaze, close) for gaze, close in kinds if gaze is not None]
         fixations = [gaze.rolled(2 * math.pi * step / ROLLS) for gaze, _ in gazes for step in range(ROLLS)]
         queries = torch.from_numpy(shared().encode(target.crops(fixations))).split(ROLLS)
-        matches = []
+        matches: list[tuple[float, int, int, int]] = []  # Cosine, column, template and fixation.
         for at, (_, close) in enumerate(gazes):
             codes, owners, rows = self._kinds[close]
             cosines = queries[at] @ codes.T

@@ -73,7 +73,8 @@ def _layout(width: int, height: int) -> tuple[list[tuple[int, int, int, int]], t
     def padded(length: int) -> int:
         return -(-length // GAP) * GAP
 
-    scale, boxes = min(MOST_ENLARGEMENT, LARGEST_SIDE / math.sqrt(width * height)), []
+    scale = min(MOST_ENLARGEMENT, LARGEST_SIDE / math.sqrt(width * height))
+    boxes: list[tuple[int, int, int, int]] = []
     x = y = right = 0
     tallest = padded(round(height * scale) + 1) + 2 * GAP
     while not boxes or math.sqrt(width * height) * scale >= SMALLEST_SIDE:

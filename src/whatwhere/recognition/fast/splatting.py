@@ -5,6 +5,7 @@ are each pixel's coverage, so silhouettes move smoothly with the pose and can be
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Float64, Int64, UInt8
@@ -17,7 +18,7 @@ Shape = tuple[Float32[np.ndarray, "3 n"], Float32[np.ndarray, "3 n"], float]  # 
 COVERAGE, COLOUR, NORMAL, DEPTH = 0, 1, 4, 7  # Where each begins among a drawing's channels.
 FOOTPRINT = 1.25  # In spacings. Overlap hides the unevenness of the surfels.
 LAYER_PIXELS = 2.5  # A surfel this far behind a pixel's nearest one, in pixel widths, is on another surface.
-f32 = np.float32
+f32: Any = np.float32  # In compiled code it is as good as a float.
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
@@ -66,8 +67,8 @@ def splat(
         half = f32(0.7) * reach / zs[i]
         for v in (vs[i] - half, vs[i] + half):
             for u in (us[i] - half, us[i] + half):
-                x, y = np.uint32(min(max(u, f32(0)), f32(width - 1))), np.uint32(min(max(v, f32(0)), f32(height - 1)))
-                nearest[y, x] = min(nearest[y, x], zs[i])
+                at = np.uint32(min(max(v, f32(0)), f32(height - 1))), np.uint32(min(max(u, f32(0)), f32(width - 1)))
+                nearest[at] = min(nearest[at], zs[i])
 
     layers = np.zeros((height, width, 2, 8), f32)
     for i in shown:

@@ -41,7 +41,7 @@ def random_picture(rng: np.random.Generator, tiles: Sequence[Picture] = ()) -> P
         field = cv2.resize(rng.normal(size=rng.integers(2, 9, 2)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
         picture = (255 * np.where(field[..., None] > 0, _colour(rng), _colour(rng))).astype(np.uint8)
     elif kind < 0.82 and tiles:
-        picture = tiles[rng.integers(len(tiles))]
+        picture = tiles[int(rng.integers(len(tiles)))]
     else:
         cells = 2 ** rng.integers(1, 6)
         blots = rng.normal(size=(cells, cells, 1)) * rng.normal(0, 0.07, 3) + rng.normal(0, 0.03, (cells, cells, 1))

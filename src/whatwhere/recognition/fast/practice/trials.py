@@ -47,7 +47,8 @@ def trials(seed: Sequence[int], tiles: Sequence[Picture]) -> list[Trial]:
     objects: dict[str, tuple[Parts, Studio | None]] = {}
     columns: dict[str, Column] = {}
     while len(columns) < OBJECTS:
-        name, parts = str(len(columns)), random_object(rng, tiles)
+        name = str(len(columns))
+        parts: Parts = random_object(rng, tiles)
         studio = Studio.random(rng, np.array([0.7, 0.0, 1.5])) if rng.random() < PHOTOGRAPHED else None
         with suppress(WhatwhereError):  # A needle may be too thin to teach.
             lesson = (
