@@ -96,7 +96,8 @@ def _normal_equations(
             a, b = 1 / (shared + cover * along_variance), 1 / (shared + cover * across_variance)
             weight = (TAIL + 3) / (TAIL + a * along + b * across)
             a, b = weight * (a - b), weight * b
-            # The three things that change a pixel: flow to the right, flow down, and its shade as its normal turns.
+            # Three things change a pixel: flow to the right (r), flow down (d), and its shade as its normal turns (s).
+            # A pair of letters is their weighted product, also with the error (e) and the hue (h).
             glow = cover * (predicted[y, x, 0] + predicted[y, x, 1] + predicted[y, x, 2]) * 0.6
             glow /= predicted[y, x, 3] + 1e-3
             rh, dh, eh = dot(right, hue), dot(down, hue), dot(error, hue)
@@ -108,12 +109,10 @@ def _normal_equations(
             rs, ds, ss = (a + b) * rh * glow, (a + b) * dh * glow, (a + b) * glow * glow
             re, de, se = b * dot(right, error) + a * rh * eh, b * dot(down, error) + a * dh * eh, (a + b) * eh * glow
 
+            # The mask is a fourth channel, which coverage predicts.
             mx = 0.5 * (drawing[y, x + 1, COVERAGE] - drawing[y, x - 1, COVERAGE])
             my = 0.5 * (drawing[y + 1, x, COVERAGE] - drawing[y - 1, x, COVERAGE])
-            trust, missing = (
-                1 / (mask_variance + slack**2 * (mx * mx + my * my)),
-                patch[y, x, MASK] - cover,
-            )
+            trust, missing = 1 / (mask_variance + slack**2 * (mx * mx + my * my)), patch[y, x, MASK] - cover
             rr, rd, dd = rr + trust * mx * mx, rd + trust * mx * my, dd + trust * my * my
             re, de = re + trust * mx * missing, de + trust * my * missing
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Float32
 
 from whatwhere.geometry.camera import Camera
-from whatwhere.recognition.fast.lighting import BACKDROP, MASK, SEEN, SPREAD
+from whatwhere.recognition.fast.lighting import MASK
 from whatwhere.recognition.fixation import Fixation, Retina
 
 MARGIN = 0.14  # Around the mask's box, as a share of its longer side.
@@ -44,30 +44,23 @@ class Patch:
             seen[..., 3] = cv2.warpPerspective(
                 mask, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
             )
-        pixels = np.ones((height, width, 8), np.float32)
-        pixels[..., SEEN : MASK + 1] = seen
-        return cls(window, pixels).without(seen[..., 3])
+        return cls(window, np.dstack([seen, *_backdrop(seen[..., :MASK], seen[..., MASK])]))
 
     @property
     def solid_angle(self) -> float:
         """Of the mask, roughly."""
         return float(self.pixels[..., MASK].sum()) / (self.camera.fx * self.camera.fy)
 
-    def without(self, cover: Float32[np.ndarray, "h w"]) -> "Patch":
-        """The same patch, with the backdrop filled in from what lies clear of `cover`."""
-        clear = (1 - cv2.dilate(np.ascontiguousarray(cover), np.ones((3, 3), np.uint8))).clip(0, 1) ** 6 + 1e-6
-        colour = self.pixels[..., SEEN : SEEN + 3]
-        sums = np.dstack([colour, np.einsum("yxc,yxc->yx", colour, colour), np.ones_like(clear)]) * clear[..., None]
-        reach = max(3, round(math.sqrt(clear.size) / 12) * 2 + 1)
-        near = cv2.blur(cv2.blur(sums, (reach, reach)), (reach, reach))
-        sums = near + 0.02 * cv2.blur(near, (3 * reach, 3 * reach)) + 1e-3 * sums.mean(axis=(0, 1))
-        means = sums[..., :4] / sums[..., 4:]
-        pixels = self.pixels.copy()
-        pixels[..., BACKDROP:SPREAD] = backdrop = means[..., :3]
-        pixels[..., SPREAD] = (
-            np.maximum(means[..., 3] - np.einsum("yxc,yxc->yx", backdrop, backdrop), 0) / 3 + LEAST_SPREAD
-        )
-        return Patch(self.camera, pixels)
+
+def _backdrop(colour: Float32[np.ndarray, "h w 3"], mask: Float32[np.ndarray, "h w"]) -> tuple[np.ndarray, np.ndarray]:
+    """The local mean and variance of what lies clear of the mask, carried on under it."""
+    clear = (1 - cv2.dilate(np.ascontiguousarray(mask), np.ones((3, 3), np.uint8))).clip(0, 1) ** 6 + 1e-6
+    sums = np.dstack([colour, np.einsum("yxc,yxc->yx", colour, colour), np.ones_like(clear)]) * clear[..., None]
+    reach = max(3, round(math.sqrt(clear.size) / 12) * 2 + 1)
+    near = cv2.blur(cv2.blur(sums, (reach, reach)), (reach, reach))
+    sums = near + 0.02 * cv2.blur(near, (3 * reach, 3 * reach)) + 1e-3 * sums.mean(axis=(0, 1))
+    mean, square = sums[..., :3] / sums[..., 4:], sums[..., 3] / sums[..., 4]
+    return mean, np.maximum(square - np.einsum("yxc,yxc->yx", mean, mean), 0) / 3 + LEAST_SPREAD
 
 
 def _window(camera: Camera, fixation: Fixation, mask: Float[np.ndarray, "s s"]) -> tuple[int, int, int, int]:

@@ -17,6 +17,7 @@ from whatwhere.recognition.fast.targets import Target
 from whatwhere.recognition.fast.verifier import known_odds
 
 SAME_POSE = math.radians(10)
+SCRAP_PIXELS, SCRAP_NATS = 500, 3.0
 HOPELESS_ODDS = -9.0  # Few fits this poor come right.
 CAST_SCALE = 0.02  # Radians of colour that light commonly adds. The tail is heavy, for light that has changed.
 VEIL_SCALE, VEIL_WEIGHT = 0.04, 0.15
@@ -49,6 +50,8 @@ class Sighting:
     fit: Fit
     merit: float
     """The log likelihood a pixel, less the cost of unusual light. It ranks sightings of one patch."""
+    is_scrap: bool
+    """Whether it is a few pixels that the frame's border cuts off, which a corner of almost anything would fit."""
 
     @classmethod
     def fitted(cls, name: str, column: Column, T_camera_surface: Pose, target: Target, stage: Stage) -> "Sighting":
@@ -59,7 +62,7 @@ class Sighting:
         cost += BRIGHTNESS_WEIGHT * math.log1p((math.log(seen.brightness) / 0.4) ** 2) + SHADING_WEIGHT * seen.shading
         cost += VEIL_WEIGHT * math.log1p((seen.veil / VEIL_SCALE) ** 2)
         cost += STRANGE_SIDE_WEIGHT * (1 - column.surface.familiarity(unit(-T[None, :3, 3] @ T[:3, :3]))[0])
-        return cls(name, column, result, seen.gain - cost)
+        return cls(name, column, result, seen.gain - cost, target.cut_off and seen.area < SCRAP_PIXELS)
 
     @property
     def pose(self) -> Pose:
@@ -78,7 +81,7 @@ class Sighting:
     @cached_property
     def odds(self) -> float:
         """The log odds that the target is this object, rather than one that was never taught."""
-        return known_odds(self.fit.comparison, self.column.usual)
+        return known_odds(self.fit.comparison, self.column.usual) - SCRAP_NATS * self.is_scrap
 
     def refined(self, target: Target, stage: Stage) -> "Sighting":
         """Fitted further."""

@@ -1,12 +1,14 @@
 """A column's views from every side, as codes of the shared networks. They propose; the surface decides."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float32
-from scipy.cluster.vq import kmeans2
+from scipy.spatial.transform import Rotation
 
+from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.viewpoints import look_at, sphere_directions, unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.networks import CROP, FINDER_CROP, GREY
@@ -22,7 +24,7 @@ CLOSE_SPREAD = 0.4
 CLOSE_DIRECTIONS = 300
 HEADLIGHT = 0.25  # Its share of the light. It shows the shape of a plain object.
 LEAST_FAMILIARITY = 0.3
-PROTOTYPES = 48
+PROTOTYPES, CLUSTER_ROUNDS = 48, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,36 +43,13 @@ class Templates:
     @classmethod
     def of(cls, surface: Surface) -> "Templates":
         """Draw and encode every familiar view."""
-        crops, poses, spreads, depths, close = [], [], [], [], []
-        for index, distance in enumerate((*DISTANCES, *CLOSE_DISTANCES)):
-            near = distance in CLOSE_DISTANCES
-            # Each distance has its spiral turned another way.
-            directions = (
-                sphere_directions(CLOSE_DIRECTIONS if near else DIRECTIONS)
-                @ Fixation(np.eye(3), 1).rolled(index).R_camera_virtual
-            )
-            directions = directions[surface.familiarity(directions) > LEAST_FAMILIARITY]
-            for T in np.linalg.inv(look_at(directions * distance * surface.radius, np.zeros(3))):
-                fixation = Fixation(np.eye(3), CLOSE_SPREAD) if near else surface.fixation(T)
-                if fixation is None:
-                    continue
-                pose = fixation.T_camera_virtual.T @ T
-                drawing = surface.drawn(pose, fixation.camera(CROP))
-                cover = drawing[..., COVERAGE]
-                if (area := cover.sum()) >= 1:
-                    crops.append(template_crop(drawing))
-                    poses.append(pose)
-                    spreads.append(fixation.spread)
-                    depths.append((cover * drawing[..., DEPTH]).sum() / area)
-                    close.append(near)
-        whole = [
-            cv2.resize(crop, (FINDER_CROP,) * 2, interpolation=cv2.INTER_AREA) for crop in crops[: close.count(False)]
-        ]
-        described = shared().describe(np.stack(whole))
-        first = described[np.linspace(0, len(whole) - 1, min(PROTOTYPES, len(whole))).astype(int)]
-        prototypes = unit(kmeans2(described, first, minit="matrix", missing="warn")[0])
-        arrays = (np.array(values, np.float32) for values in (poses, spreads, depths))
-        return cls(shared().encode(np.stack(crops)), *arrays, np.array(close), prototypes.astype(np.float32))  # type: ignore[call-arg]
+        views = [view for index in range(len(DISTANCES + CLOSE_DISTANCES)) for view in _views(surface, index)]
+        if all(close for *_, close in views):
+            raise WhatwhereError("The object is too thin to be seen whole from any side.")
+        crops, poses, spreads, depths, close = map(np.array, zip(*views, strict=True))
+        small = [cv2.resize(crop, (FINDER_CROP,) * 2, interpolation=cv2.INTER_AREA) for crop in crops[~close]]
+        poses, spreads, depths = (array.astype(np.float32) for array in (poses, spreads, depths))
+        return cls(shared().encode(crops), poses, spreads, depths, close, _clusters(shared().describe(np.stack(small))))
 
     def pose(self, index: int, fixation: Fixation) -> Pose:
         """`T_camera_surface`, if this fixation shows what this template does."""
@@ -79,7 +58,31 @@ class Templates:
         return fixation.T_camera_virtual @ T
 
 
-def template_crop(drawing: Float32[np.ndarray, "h w 8"]) -> Float32[np.ndarray, "h w 4"]:
+def _views(surface: Surface, index: int) -> Iterator[tuple[np.ndarray, Pose, float, float, bool]]:
+    """Each familiar view from one of the distances: its crop, and then what `Templates` keeps of it."""
+    distance, close = (DISTANCES + CLOSE_DISTANCES)[index], index >= len(DISTANCES)
+    # Each distance has its spiral turned another way.
+    directions = Rotation.from_euler("z", -index).apply(sphere_directions(CLOSE_DIRECTIONS if close else DIRECTIONS))
+    directions = directions[surface.familiarity(directions) > LEAST_FAMILIARITY]
+    for T in np.linalg.inv(look_at(directions * distance * surface.radius, np.zeros(3))):
+        if fixation := Fixation(np.eye(3), CLOSE_SPREAD) if close else surface.fixation(T):
+            pose = fixation.T_camera_virtual.T @ T
+            drawing = surface.drawn(pose, fixation.camera(CROP))
+            if (area := drawing[..., COVERAGE].sum()) >= 1:
+                depth = (drawing[..., COVERAGE] * drawing[..., DEPTH]).sum() / area
+                yield _crop(drawing), pose, fixation.spread, depth, close
+
+
+def _clusters(codes: Float32[np.ndarray, "n f"]) -> Float32[np.ndarray, "k f"]:
+    """k-means on the sphere, from an even choice of the codes."""
+    centres = codes[np.linspace(0, len(codes) - 1, min(PROTOTYPES, len(codes))).astype(int)]
+    for _ in range(CLUSTER_ROUNDS):
+        np.add.at(centres, (codes @ centres.T).argmax(axis=1), codes)
+        centres = unit(centres)
+    return centres
+
+
+def _crop(drawing: Float32[np.ndarray, "h w 8"]) -> Float32[np.ndarray, "h w 4"]:
     """A drawing under a headlight and on grey, as the shared networks take it."""
     cover, crop = drawing[..., COVERAGE, None], np.ones((*drawing.shape[:2], 4), np.float32)
     shade = 1 - HEADLIGHT - HEADLIGHT * drawing[..., NORMAL + 2, None]
