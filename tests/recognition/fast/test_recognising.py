@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 
-from whatwhere import Agent, Camera, Library, Limits
+from whatwhere import Agent, Camera, Library, Limits, WhatwhereError
 from whatwhere.evaluation.detection import box_iou
 from whatwhere.geometry.viewpoints import look_at, turn_between
 from whatwhere.render.objects import built_in_object
@@ -150,11 +151,17 @@ def test_the_belief_follows_an_object_that_was_swapped_for_another(built_in_libr
         assert belief.name == name
 
 
+def test_an_empty_look_counts_against_the_object_only_if_it_covers_its_place(built_in_library):
+    seen, agent = world_of("mug").look(), Agent(built_in_library)
+    confidence = agent.observe(seen.image, seen.camera, seen.T_world_camera).confidence
+    away = agent.observe(seen.image * 0, seen.camera, seen.T_world_camera @ np.diag([-1, 1, -1, 1]))
+    assert (away.name, away.box, away.confidence) == ("mug", None, pytest.approx(confidence))
+    for _ in range(3):
+        belief = agent.observe(seen.image * 0, seen.camera, seen.T_world_camera)
+    assert belief.name is None
+
+
 def test_a_damaged_surface_is_refused_before_it_is_drawn(built_in_library, tmp_path):
-    import safetensors.torch
-
-    from whatwhere import WhatwhereError
-
     path = shutil.copytree(built_in_library.entry("mug").folder, tmp_path / "mug") / "model.safetensors"
     tensors = safetensors.torch.load(path.read_bytes())
     path.write_bytes(safetensors.torch.save(tensors | {"palettes.0": tensors["palettes.0"][:, :5].clone()}))

@@ -23,7 +23,6 @@ EXACT_ERRORS = (math.radians(2), 0.012, 0.015)
 ROUGH_ERRORS = (math.radians(8), 0.025, 0.04)
 TAIL = 4.0
 ODDS_RANGE = (-12.0, 7.0)  # Of one look. A poor fit may be an occlusion, and a good one a lookalike.
-MISS_ODDS = -3.5  # That a look's search misses a known object altogether, and so finds only poor fits.
 NEAR_ENOUGH = 0.1  # A predicted silhouette this near to the outline is fitted from where it is.
 
 
@@ -71,8 +70,7 @@ class Hypothesis:
     @cached_property
     def odds(self) -> float:
         """The log odds of this object against one that was never taught."""
-        total = sum(float(np.clip(sighting.odds, *ODDS_RANGE)) for sighting in self.sightings.values())
-        return max(total, MISS_ODDS * len(self.sightings))
+        return sum(float(np.clip(sighting.odds, *ODDS_RANGE)) for sighting in self.sightings.values())
 
     def extended(self, look: Look, found: Mapping[Look, list[Sighting]]) -> "Hypothesis":
         """With a sighting in another look, near where it predicts one. One that was `found` there is not redone."""

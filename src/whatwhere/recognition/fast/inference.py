@@ -14,7 +14,7 @@ from whatwhere.recognition.fast.planning import Foresight
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.scanning import Finding, scan
 from whatwhere.recognition.fast.sightings import BROAD, LARGE_LIBRARY, QUICK
-from whatwhere.recognition.fast.track import Track
+from whatwhere.recognition.fast.track import Track, in_view
 from whatwhere.recognition.fixation import Fixation, Retina
 from whatwhere.recordings.observation import Observation
 
@@ -63,6 +63,8 @@ class FastInference:
             if near := [i for i, miss in enumerate(misses) if miss < 1]:
                 at = max((_kinship(old, findings[i]) - misses[i], i) for i in near)[1]
                 old = old.continued(tracks.pop(at).looks[0], findings[at].sightings)
+            else:
+                old = old.missed(pose, observation.camera)
             tracks.insert(0, old)
         if not tracks:
             share = (1 - NOTHING_THERE) / len(self._index.columns)
@@ -115,13 +117,10 @@ class FastInference:
         """Where the attended object should be in this frame, if it is in it."""
         if self._track is None or self._track.known < 0.1:
             return []
-        T = np.linalg.solve(T_world_camera, self._track.best.T_world_surface)
-        x, y, z = T[:3, 3]
-        inside = (
-            0 < camera.fx * x + camera.cx * z < camera.width * z
-            and 0 < camera.fy * y + camera.cy * z < camera.height * z
-        )
-        fixation = self._track.best.column.surface.fixation(T) if inside else None
+        best = self._track.best
+        if not in_view(best.T_world_surface[None, :3, 3], T_world_camera[None], camera).all():
+            return []
+        fixation = best.column.surface.fixation(np.linalg.solve(T_world_camera, best.T_world_surface))
         return [] if fixation is None else [fixation]
 
     def _interest(self, track: Track) -> tuple[bool, bool, float]:

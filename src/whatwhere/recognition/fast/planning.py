@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import entr, erf
+from scipy.special import entr
 
 from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import look_at, turn_between, unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.hypotheses import Hypothesis
 from whatwhere.recognition.fast.imagining import are_twins, difference, imagined
-from whatwhere.recognition.fast.track import Track
+from whatwhere.recognition.fast.track import Track, in_view
 
 RIVALS = 4
 LEAST_WEIGHT = 1e-4
@@ -20,7 +20,6 @@ TEMPERING = 0.5  # Planning takes unlikely hypotheses more seriously than the be
 TELLING_ERROR = 0.03  # The root mean square difference of two views that a look would half tell apart.
 TELLING_OFFSET = 0.02  # Likewise in radians, between where two hypotheses put the object.
 CLEAR_PIXELS = 40.0  # Across an object that is seen well.
-SIZE_DOUBT = 0.35  # The deviation of the log size of an unknown object that looks like a known one.
 CURIOSITY = 0.01  # Nats for a new side, when nothing is in doubt.
 PREFERENCE = 0.1  # Nats a radian from the goal. Doubt about the object outweighs it.
 
@@ -50,7 +49,7 @@ class Foresight:
         offsets = track.place - T_world_camera[:, :3, 3]
         gazes, distances = unit(offsets), np.maximum(np.linalg.norm(offsets, axis=1), 1e-9)
         nearness = (gazes @ np.array([look.gaze for look in track.looks]).T).max(axis=1)
-        novelty = 1 - np.exp(-(1 - nearness) / 0.25)
+        novelty = 1 - np.exp(-(1 - nearness.clip(max=1)) / 0.25)
         half_view = min(camera.width / camera.fx, camera.height / camera.fy) / 2
         spread = track.best.column.surface.radius / distances
         clarity = np.minimum(half_view / spread, 1) * np.tanh(2 * spread * camera.fx / CLEAR_PIXELS)
@@ -58,8 +57,7 @@ class Foresight:
         clarity *= track.best.column.surface.familiarity(-gazes @ track.best.T_world_surface[:3, :3])
 
         # An object that only looks like the known one may be nearer or farther, and so out of the next frame.
-        aside = np.sqrt(np.maximum(1 - nearness**2, 1e-12)) * (len(track.looks) == 1) + 1e-6
-        in_frame = erf(half_view / (math.sqrt(2) * SIZE_DOUBT * aside))
+        in_frame = in_view(track.ray, T_world_camera, camera) @ track.depth_weights if len(track.looks) == 1 else 1.0
         doubt = entr(track.known) + entr(1 - track.known)
         gain = novelty * (doubt * in_frame + CURIOSITY) * np.sqrt(self._shown(gazes))
         gain += track.known * np.sqrt(novelty) * self._telling(T_world_camera, gazes, distances)

@@ -8,12 +8,13 @@ import numpy as np
 
 from whatwhere.recognition.fast.fitting import FINE
 from whatwhere.recognition.fast.lighting import MASK
+from whatwhere.recognition.fast.networks import CROP
 from whatwhere.recognition.fast.plain_ground import figure_on_plain_ground
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.search import search
-from whatwhere.recognition.fast.sightings import HOPELESS_ODDS, Effort, Sighting, sight
+from whatwhere.recognition.fast.sightings import HOPELESS_ODDS, SCRAP_AGREEMENT, Effort, Sighting, sight
 from whatwhere.recognition.fast.splatting import COVERAGE
-from whatwhere.recognition.fast.targets import Target, masked_target, outline, outlined_targets
+from whatwhere.recognition.fast.targets import Target, frame_middle, masked_target, outline, outlined_targets
 from whatwhere.recognition.fixation import Fixation, Retina
 
 MOST_TARGETS = 8
@@ -68,7 +69,22 @@ def scan(index: TemplateIndex, retina: Retina, expected: Sequence[Fixation], eff
         rivals = [old for old in findings if old.includes(target) or new.includes(old.target)]
         if all(_prefers(new, rival) for rival in rivals):
             findings = [old for old in findings if not any(old is rival for rival in rivals)] + [new]
+    if figure is None and all(finding.odds < 0 for finding in findings):
+        return _filling_the_frame(index, retina, effort) or findings
     return findings
+
+
+def _filling_the_frame(index: TemplateIndex, retina: Retina, effort: Effort) -> list[Finding]:
+    """From very near, the outliner may take a label's logo for the object. Then the fitted object is the outline."""
+    middle = frame_middle(retina)
+    target = Target(retina, middle, np.ones((CROP, CROP), np.float32), middle, cut_off=True, close=middle)
+    best = sight(index, target, effort)[0]
+    if best.fit.comparison.texture_agreement < SCRAP_AGREEMENT:
+        return []
+    drawing = best.column.surface.drawn(middle.T_camera_virtual.T @ best.pose, middle.camera(CROP))
+    target = Target(retina, middle, drawing[..., COVERAGE].copy(), middle, cut_off=True, close=middle)
+    finding = Finding(target, sight(index, target, effort))
+    return [finding] if finding.odds > 0 else []
 
 
 def _reconsidered(finding: Finding, index: TemplateIndex, effort: Effort) -> Finding:

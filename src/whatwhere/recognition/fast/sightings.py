@@ -17,7 +17,7 @@ from whatwhere.recognition.fast.targets import Target
 from whatwhere.recognition.fast.verifier import known_odds
 
 SAME_POSE = math.radians(10)
-SCRAP_PIXELS, SCRAP_NATS = 500, 3.0
+SCRAP_PIXELS, SCRAP_AGREEMENT, SCRAP_NATS = 500, 0.6, 3.0
 HOPELESS_ODDS = -9.0  # Few fits this poor come right.
 CAST_SCALE = 0.02  # Radians of colour that light commonly adds. The tail is heavy, for light that has changed.
 VEIL_SCALE, VEIL_WEIGHT = 0.04, 0.15
@@ -51,7 +51,7 @@ class Sighting:
     merit: float
     """The log likelihood a pixel, less the cost of unusual light. It ranks sightings of one patch."""
     is_scrap: bool
-    """Whether it is a few pixels that the frame's border cuts off, which a corner of almost anything would fit."""
+    """Whether the frame's border leaves too few pixels or marks of it, which a piece of almost anything would fit."""
 
     @classmethod
     def fitted(cls, name: str, column: Column, T_camera_surface: Pose, target: Target, stage: Stage) -> "Sighting":
@@ -62,7 +62,8 @@ class Sighting:
         cost += BRIGHTNESS_WEIGHT * math.log1p((math.log(seen.brightness) / 0.4) ** 2) + SHADING_WEIGHT * seen.shading
         cost += VEIL_WEIGHT * math.log1p((seen.veil / VEIL_SCALE) ** 2)
         cost += STRANGE_SIDE_WEIGHT * (1 - column.surface.familiarity(unit(-T[None, :3, 3] @ T[:3, :3]))[0])
-        return cls(name, column, result, seen.gain - cost, target.cut_off and seen.area < SCRAP_PIXELS)
+        unmarked = max(seen.texture_agreement, seen.edge_agreement) < SCRAP_AGREEMENT
+        return cls(name, column, result, seen.gain - cost, target.cut_off and (seen.area < SCRAP_PIXELS or unmarked))
 
     @property
     def pose(self) -> Pose:

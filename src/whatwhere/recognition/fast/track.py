@@ -8,7 +8,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit, softmax
 
+from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import turn_between
+from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.hypotheses import Hypothesis, Look
 from whatwhere.recognition.fast.imagining import are_twins
 from whatwhere.recognition.fast.sightings import SAME_POSE, Sighting
@@ -20,6 +22,9 @@ FRESH_HYPOTHESES = 3
 FORGOTTEN_NATS = 25.0
 LOYAL_NATS = 15.0  # A twin that fits better by more is told apart by some faint mark.
 CHANGED_ODDS = 3.0
+MISS_ODDS = -3.5  # That a look's search misses a known object altogether, and so finds only poor fits.
+ABSENT_NATS = 4.0  # Against a place that a look covered without showing the object.
+SIZE_DOUBT = 0.6  # The deviation of the log size of an unknown object that looks like a known one.
 DEPTHS = np.geomspace(1 / 6, 6, 60)  # Times the believed range, where an object of unknown size may be.
 
 
@@ -42,6 +47,9 @@ class Track:
         self.weights: Float[np.ndarray, "n"] = softmax(-costs[kept].clip(min=costs[kept[0]]))
         """If the object is known."""
         self.best, self._found, self.looks = self.hypotheses[0], found, list(found)
+        self.depth_weights = softmax(-0.5 * (np.log(DEPTHS) / SIZE_DOUBT) ** 2)
+        """Of the points of `ray`, if the object is not the one believed."""
+        self._absences = 0
 
     @classmethod
     def begun(cls, look: Look, sightings: Sequence[Sighting]) -> "Track":
@@ -68,10 +76,25 @@ class Track:
         changed = disagree and min(self.best.odds, sightings[0].odds) > CHANGED_ODDS
         return Track.begun(look, sightings) if changed else joined
 
+    def missed(self, T_world_camera: Pose, camera: Camera) -> "Track":
+        """After a look that did not show the object: it is not at those places that the look covered."""
+        track = Track(self.hypotheses, self._found)
+        covered = in_view(np.vstack([self.ray, self.best.T_world_surface[:3, 3]]), T_world_camera[None], camera)[0]
+        weights = self.depth_weights * np.where(covered[:-1], math.exp(-ABSENT_NATS), 1.0)
+        track.depth_weights, track._absences = weights / weights.sum(), self._absences + int(covered[-1])
+        return track
+
+    @cached_property
+    def ray(self) -> Float[np.ndarray, "depths 3"]:
+        """Points along the last look's gaze, at `DEPTHS` times the believed range."""
+        eye = self.looks[-1].T_world_camera[:3, 3]
+        return eye + np.linalg.norm(self.best.T_world_surface[:3, 3] - eye) * DEPTHS[:, None] * self.looks[-1].gaze
+
     @cached_property
     def probabilities(self) -> dict[str | None, float]:
         """Of the names that have a hypothesis, and of None."""
-        odds = np.array([hypothesis.odds for hypothesis in self.hypotheses])
+        odds = np.array([hypothesis.odds for hypothesis in self.hypotheses]) - ABSENT_NATS * self._absences
+        odds = odds.clip(min=MISS_ODDS * len(self.looks))
         result: dict[str | None, float] = {None: float(self.weights @ expit(-odds))}
         for hypothesis, share in zip(self.hypotheses, self.weights * expit(odds), strict=True):
             result[hypothesis.name] = result.get(hypothesis.name, 0.0) + float(share)
@@ -88,6 +111,8 @@ class Track:
         believed = self.best.T_world_surface[:3, 3]
         if self.known > 0.5:
             return believed
+        if len(self.looks) == 1:
+            return self.ray[np.searchsorted(self.depth_weights.cumsum(), 0.5)]
         across = np.array([np.eye(3) - np.outer(look.gaze, look.gaze) for look in self.looks])
         eyes = np.array([look.T_world_camera[:3, 3] for look in self.looks])
         pull = 1e-3
@@ -108,6 +133,13 @@ class Track:
         was, now = ranges * last.target.fixation.spread, along * look.target.fixation.spread
         # A long object's silhouette may be several times smaller from its end.
         return float((aside / np.maximum(was, now) + np.abs(np.log(now / was)) / 3).min())
+
+
+def in_view(points: Float[np.ndarray, "m 3"], T_world_camera: Float[np.ndarray, "n 4 4"], camera: Camera) -> np.ndarray:
+    """For each view, which points fall in its frame."""
+    x, y, z = np.einsum("nmi,nij->jnm", points - T_world_camera[:, None, :3, 3], T_world_camera[:, :3, :3])
+    u, v = camera.fx * x + camera.cx * z, camera.fy * y + camera.cy * z
+    return (u > 0) & (u < camera.width * z) & (v > 0) & (v < camera.height * z)
 
 
 def _same(a: Hypothesis, b: Hypothesis) -> bool:
