@@ -98,6 +98,14 @@ def test_objects_on_a_table_are_found_among_untaught_ones(built_in_library):
     assert found >= 5
 
 
+def test_a_known_object_is_found_close_beside_an_untaught_one_on_a_plain_ground(built_in_library):
+    T_world_ball, camera = np.eye(4), Camera.from_fov(160, 128, 0.7)
+    T_world_ball[:2, 3] = -0.05, 0.1
+    scene = [*built_in_object("mug"), *placed(built_in_object("ball"), T_world_ball, 2)]
+    seen = render(scene, camera, look_at(np.array([0.45, -0.05, 0.2]), np.array([0, 0.03, 0])))
+    assert built_in_library.recognize(seen.colour.clip(0, 1), camera).name == "mug"
+
+
 def test_a_mask_picks_one_of_two_objects(built_in_library):
     T_world_box, camera = np.eye(4), Camera.from_fov(200, 120, 0.9)
     T_world_box[1, 3] = 0.13

@@ -15,6 +15,7 @@ from whatwhere.recognition.fast.imagining import are_twins, difference, imagined
 from whatwhere.recognition.fast.track import Track, in_view
 
 RIVALS = 4
+WORTH_IMAGINING = 0.05  # The probability of a known object below which it does not matter which.
 LEAST_WEIGHT = 1e-4
 TEMPERING = 0.5  # Planning takes unlikely hypotheses more seriously than the belief does.
 TELLING_ERROR = 0.03  # The root mean square difference of two views that a look would half tell apart.
@@ -60,7 +61,8 @@ class Foresight:
         in_frame = in_view(track.ray, T_world_camera, camera) @ track.depth_weights if len(track.looks) == 1 else 1.0
         doubt = entr(track.known) + entr(1 - track.known)
         gain = novelty * (doubt * in_frame + CURIOSITY) * np.sqrt(self._shown(gazes))
-        gain += track.known * np.sqrt(novelty) * self._telling(T_world_camera, gazes, distances)
+        if track.known > WORTH_IMAGINING:
+            gain += track.known * np.sqrt(novelty) * self._telling(T_world_camera, gazes, distances)
         if goal is None:
             return -clarity * gain
         shifts = np.linalg.norm(T_world_camera[:, :3, 3] - goal[:3, 3], axis=1) / distances

@@ -43,7 +43,7 @@ class TemplateIndex:
     def propose(self, target: Target, count: int, margin: float) -> list[Proposal]:
         """Up to `count` distinct ones, whose likeness is within `margin` of the best."""
         kinds = (target.fixation, False), (target.suggested, False), (target.close, True)
-        gazes = [(gaze, close) for gaze, close in kinds if gaze is not None]
+        gazes = [(gaze, close) for gaze, close in kinds if gaze is not None and (close or gaze is not target.close)]
         fixations = [gaze.rolled(2 * math.pi * step / ROLLS) for gaze, _ in gazes for step in range(ROLLS)]
         queries = torch.from_numpy(shared().encode(target.crops(fixations))).split(ROLLS)
         matches: list[tuple[float, int, int, int]] = []  # Cosine, column, template and fixation.

@@ -1,11 +1,14 @@
 """Go through a frame's targets, and let the columns account for each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
+from whatwhere.geometry.viewpoints import unit
 from whatwhere.recognition.fast.fitting import FINE
 from whatwhere.recognition.fast.lighting import MASK
 from whatwhere.recognition.fast.networks import CROP
@@ -17,7 +20,9 @@ from whatwhere.recognition.fast.splatting import COVERAGE
 from whatwhere.recognition.fast.targets import Target, frame_middle, masked_target, outline, outlined_targets
 from whatwhere.recognition.fixation import Fixation, Retina
 
-MOST_TARGETS = 8
+MOST_TARGETS, MOST_PIECES = 8, 3
+PIECE_REACH = 0.75  # Of a fixation's half side.
+LEAST_DIVISIBLE = 300  # Pixels. Pieces of a smaller figure could not be told from other things.
 PART_SHARE, SPECK_SHARE = 0.55, 0.1  # Of a whole's size. Something smaller still is rather an object lying on it.
 SURE_ODDS = 4.0
 SETTLED_ODDS = 2.0  # A target explained this well is not looked at again, nor are its parts.
@@ -57,21 +62,37 @@ def scan(index: TemplateIndex, retina: Retina, expected: Sequence[Fixation], eff
         target = masked_target(retina)
         return [Finding(target, sight(index, target, effort))]
     findings: list[Finding] = []
-    if (figure := figure_on_plain_ground(retina)) is not None:
+    figure, targets = figure_on_plain_ground(retina), None
+    if figure is not None:
         target = masked_target(retina, figure.mask)
         findings.append(Finding(target, sight(index, target, effort)))
-        if figure.alone and findings[0].odds > SETTLED_ODDS:
-            return findings
-    for target in outlined_targets(retina, [*expected, *search(retina, index.prototypes, MOST_TARGETS)]):
+        if figure.alone:
+            targets = [] if findings[0].odds > SETTLED_ODDS else _pieces(index, target, figure.mask)
+    if targets is None:
+        targets = outlined_targets(retina, [*expected, *search(retina, index.prototypes, MOST_TARGETS)])
+    for target in targets:
         if any(_settles(finding, target) for finding in findings):
             continue
         new = _reconsidered(Finding(target, sight(index, target, effort)), index, effort)
         rivals = [old for old in findings if old.includes(target) or new.includes(old.target)]
         if all(_prefers(new, rival) for rival in rivals):
             findings = [old for old in findings if not any(old is rival for rival in rivals)] + [new]
-    if figure is None and all(finding.odds < 0 for finding in findings):
+    if figure is None and all(finding.odds < 0 and finding.target.close is None for finding in findings):
         return _filling_the_frame(index, retina, effort) or findings
     return findings
+
+
+def _pieces(index: TemplateIndex, figure: Target, mask: Bool[np.ndarray, "h w"]) -> list[Target]:
+    """A lone figure that no column explains may be objects that touch, or one with its shadow."""
+    if mask.sum() < LEAST_DIVISIBLE:
+        return []
+    retina, pieces = figure.retina, []
+    rays = unit(retina.camera.resized(mask.shape[1], mask.shape[0]).rays().numpy())
+    for fixation in search(retina, index.prototypes, MOST_PIECES):
+        near = mask & (rays @ fixation.R_camera_virtual[:, 2] > math.cos(math.atan(PIECE_REACH * fixation.spread)))
+        if LEAST_DIVISIBLE / 3 < near.sum() < (1 - SPECK_SHARE) * mask.sum():
+            pieces.append(replace(masked_target(retina, near), fixation=fixation))
+    return pieces
 
 
 def _filling_the_frame(index: TemplateIndex, retina: Retina, effort: Effort) -> list[Finding]:

@@ -18,6 +18,8 @@ from whatwhere.recognition.fast.verifier import known_odds
 
 SAME_POSE = math.radians(10)
 SCRAP_PIXELS, SCRAP_AGREEMENT, SCRAP_NATS = 500, 0.6, 3.0
+UNLIKE = 0.66  # The cosine below which a target is seldom known, and gets a third of the effort.
+MOST_FINENESS = 3.0  # Surfels across a pixel.
 HOPELESS_ODDS = -9.0  # Few fits this poor come right.
 CAST_SCALE = 0.02  # Radians of colour that light commonly adds. The tail is heavy, for light that has changed.
 VEIL_SCALE, VEIL_WEIGHT = 0.04, 0.15
@@ -56,7 +58,9 @@ class Sighting:
     @classmethod
     def fitted(cls, name: str, column: Column, T_camera_surface: Pose, target: Target, stage: Stage) -> "Sighting":
         """From a first guess."""
-        result = fit(column.surface, T_camera_surface, target.patch(stage.side), stage)
+        patch = target.patch(stage.side)
+        across = min(stage.surfels_across, MOST_FINENESS * math.sqrt(patch.camera.width * patch.camera.height))
+        result = fit(column.surface, T_camera_surface, patch, stage._replace(surfels_across=across))
         seen, T = result.comparison, result.T_camera_surface
         cost = CAST_WEIGHT * math.log1p((seen.cast / (CAST_SCALE + column.usual.cast)) ** 2)
         cost += BRIGHTNESS_WEIGHT * math.log1p((math.log(seen.brightness) / 0.4) ** 2) + SHADING_WEIGHT * seen.shading
@@ -100,11 +104,14 @@ class Sighting:
 def sight(index: TemplateIndex, target: Target, effort: Effort = QUICK) -> list[Sighting]:
     """The best distinct accounts of a target, the best first."""
     proposals = index.propose(target, effort.counts[0], effort.margins[0])
+    if max(proposal.likeness for proposal in proposals) < UNLIKE:
+        effort = effort._replace(counts=(effort.counts[0] // 3, effort.counts[1] // 3, effort.counts[2] // 3))
+        del proposals[effort.counts[0] :]
     sightings = [Sighting.fitted(name, index.columns[name], T, target, COARSE) for name, T, _ in proposals]
     for stage, count, margin in zip((MIDDLE, effort.last_stage), effort.counts[1:], effort.margins[1:], strict=True):
         sightings = leading(sightings, count, margin)
         hopeless = all(sighting.odds < HOPELESS_ODDS for sighting in sightings[:2])
-        sightings = [sighting.refined(target, stage) for sighting in sightings[: count // 3 if hopeless else count]]
+        sightings = [sighting.refined(target, stage) for sighting in sightings[: 1 + count // 6 if hopeless else count]]
     return leading(sightings, len(sightings), math.inf)
 
 

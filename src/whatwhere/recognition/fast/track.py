@@ -62,9 +62,10 @@ class Track:
         replaces = len(self.looks) >= MOST_LOOKS or nearest.gaze @ look.gaze > math.cos(SAME_VIEW)
         kept = [old for old in self.looks if not (replaces and old is nearest)]
         found = {old: list(self._found[old]) for old in kept} | {look: list(sightings)}
-        hypotheses = [hypothesis.extended(look, found) for hypothesis in self.hypotheses]
+        stranger = max(self.best.odds, sightings[0].odds) < MISS_ODDS  # Then it hardly matters which fits best.
+        hypotheses = [hypothesis.extended(look, found) for hypothesis in self.hypotheses[: 2 if stranger else None]]
         hypotheses = [hypothesis.without(nearest) for hypothesis in hypotheses] if replaces else hypotheses
-        for sighting in sightings[:FRESH_HYPOTHESES]:
+        for sighting in sightings[: 1 if stranger else FRESH_HYPOTHESES]:
             if not any(hypothesis.sightings[look] is sighting for hypothesis in hypotheses):
                 hypothesis = Hypothesis(sighting.name, sighting.column, {look: sighting})
                 for old in kept:
