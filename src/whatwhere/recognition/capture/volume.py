@@ -1,6 +1,5 @@
 """A solid on a grid, and its closed surface."""
 
-import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -124,8 +123,3 @@ class Volume:
         sums = [np.bincount(corners, np.repeat(column, 4)) for column in np.concatenate(crossings).T]
         vertices = np.stack(sums, axis=1) / np.bincount(corners)[:, None]
         return Surface(self.origin + self.step * (vertices - 1), corners.reshape(-1, 4).astype(np.int32))
-
-
-def box_corners(low: Float[np.ndarray, "3"], high: Float[np.ndarray, "3"]) -> Float[np.ndarray, "8 3"]:
-    """The corners of a box with the world's axes."""
-    return np.array(list(itertools.product(*zip(low, high, strict=True))))
