@@ -67,8 +67,8 @@ def object_json(found: FoundObject) -> dict[str, Any]:
         "id": found.id,
         "box": list(found.box),
         "score": round(found.score, DECIMALS),
-        "position": [round(value, DECIMALS) for value in found.position],
-        "yaw": round(found.yaw, DECIMALS),
+        "position": found.position and [round(value, DECIMALS) for value in found.position],
+        "yaw": found.yaw and round(found.yaw, DECIMALS),
     }
 
 

@@ -48,7 +48,8 @@ class Segment:
                 masks, depth, listing, picture = (files.result_path(self.out, clip, frame, end) for end in SUFFIXES)
                 masks.parent.mkdir(parents=True, exist_ok=True)
                 files.write_masks(masks, found)
-                np.save(depth, found.depth)
+                if found.depth is not None:
+                    np.save(depth, found.depth)
                 files.write_json(listing, {"objects": [files.object_json(each) for each in found.objects]})
                 write_image(picture, overlay(image, found.masks))
             return [segmenter.knows_view(sight.camera) for sight in sights]

@@ -29,6 +29,8 @@ class ModelConfig:
     """The training scenes' typical depth, in the units of their poses."""
     stride: int
     """How many frames apart the views that it learned from were."""
+    still_camera: bool = False
+    """The training camera stood or only turned, so the model knows masks but no depth."""
 
     def to_json(self) -> dict[str, Any]:
         """The contents of `config.json`."""
@@ -38,13 +40,15 @@ class ModelConfig:
             "camera": asdict(self.camera),
             "scale": float(self.scale),
             "stride": int(self.stride),
+            "still_camera": self.still_camera,
         }
 
     @classmethod
     def from_json(cls, config: dict[str, Any]) -> "ModelConfig":
         """The inverse of `to_json`."""
         recipe = _restore(type(named_recipe(config["recipe"])), config["settings"])
-        return cls(recipe, Camera(**config["camera"]), float(config["scale"]), int(config["stride"]))
+        still_camera = bool(config.get("still_camera", False))
+        return cls(recipe, Camera(**config["camera"]), float(config["scale"]), int(config["stride"]), still_camera)
 
 
 def named_recipe(name: str) -> Recipe:

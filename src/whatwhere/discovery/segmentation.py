@@ -25,9 +25,9 @@ class FoundObject:
     """Left, top, width and height in pixels."""
     score: float
     """The mean probability that the network gives this object within its mask."""
-    position: tuple[float, float, float]
-    """The centroid of its visible surface, in the camera's frame."""
-    yaw: float
+    position: tuple[float, float, float] | None
+    """The centroid of its visible surface, in the camera's frame. None where the depth is."""
+    yaw: float | None
     """The likeliest turn about the up direction, in radians within a half turn of an arbitrary zero."""
     code: Float[np.ndarray, " c"]
     """What it looks like: views of one object have codes that are close in Euclidean distance."""
@@ -41,13 +41,13 @@ class Segmentation:
 
     masks: Int32[np.ndarray, "h w"]
     """0 for the background, else an object's id."""
-    depth: Float[np.ndarray, "h w"]
-    """Z-depth, in the units of the training poses."""
+    depth: Float[np.ndarray, "h w"] | None
+    """Z-depth, in the units of the training poses. None from a model whose camera did not travel."""
     objects: tuple[FoundObject, ...]
 
 
-def segmentation_of(percept: Percept, camera: Camera, width: int, height: int) -> Segmentation:
-    """Describe a percept of one image, made with `camera`, at the size `width` by `height`."""
+def segmentation_of(percept: Percept, camera: Camera, width: int, height: int, *, flat: bool = False) -> Segmentation:
+    """Describe a percept of one image, made with `camera`, at the size `width` by `height`. A `flat` one has no 3D."""
     chances, depth, codes, log_yaw = (
         field[0].numpy(force=True) for field in (percept.masks, percept.depth, percept.codes, percept.log_yaw)
     )
@@ -67,18 +67,19 @@ def segmentation_of(percept: Percept, camera: Camera, width: int, height: int) -
             continue
         masks[top + y : top + y + h, left + x : left + x + w][patch[y : y + h, x : x + w]] = len(objects) + 1
         centroid = depth.take(pixels) @ _rays(camera).take(pixels, axis=0) / pixels.size
+        yaw = math.remainder(math.tau * int(log_yaw[slot].argmax()) / log_yaw.shape[1], math.tau)
         objects.append(
             FoundObject(
                 id=len(objects) + 1,
                 box=(left + x, top + y, w, h),
                 score=float(best.take(pixels).sum()) / pixels.size,
-                position=tuple(centroid.tolist()),
-                yaw=math.remainder(math.tau * int(log_yaw[slot].argmax()) / log_yaw.shape[1], math.tau),
+                position=None if flat else tuple(centroid.tolist()),
+                yaw=None if flat else yaw,
                 code=codes[slot, :IDENTITY_DIMENSIONS].copy(),
                 slot=slot,
             )
         )
-    return Segmentation(masks, cv2.resize(depth, (width, height), interpolation=cv2.INTER_LINEAR), tuple(objects))
+    return Segmentation(masks, None if flat else cv2.resize(depth, (width, height)), tuple(objects))
 
 
 def _resized(

@@ -36,10 +36,12 @@ class Sight:
     percept: Percept
     size: tuple[int, int]
     """The caller's width and height."""
+    flat: bool = False
+    """The percept's depth, positions and yaw mean nothing, because the training camera did not travel."""
 
     def segmentation(self) -> Segmentation:
         """The objects and the depth at the caller's size."""
-        return segmentation_of(self.percept, self.camera, *self.size)
+        return segmentation_of(self.percept, self.camera, *self.size, flat=self.flat)
 
 
 class Segmenter:
@@ -83,9 +85,8 @@ class Segmenter:
             _, pixels, sizes = zip(*run, strict=True)
             percept = self.network.perceive(as_batch(pixels, self.device), camera)
             for n, (image, size) in enumerate(zip(pixels, sizes, strict=True)):
-                sights.append(
-                    Sight(image, camera, Percept(*(part[n : n + 1] for part in vars(percept).values())), size)
-                )
+                own = Percept(*(part[n : n + 1] for part in vars(percept).values()))
+                sights.append(Sight(image, camera, own, size, self.config.still_camera))
         return sights
 
     def _prepare(self, image: Any, camera: Camera | None) -> tuple[Camera, np.ndarray, tuple[int, int]]:

@@ -21,7 +21,7 @@ class Scores:
 
     single_images: ImageScores
     prediction: PredictionScores | None
-    """With the predictor's defaults; None without camera poses."""
+    """With the predictor's defaults; None without camera poses, or for a model without depth."""
     prediction_unaligned: PredictionScores | None
     """From the network's outputs alone; None for a recipe that never aligns."""
 
@@ -48,7 +48,7 @@ def evaluate(
             tally.add(segmenter(frame.load(), frame.camera), truth, frame.camera)
             on_frame()
     targets = spread_targets(recording, predictions)
-    if not targets:
+    if not targets or segmenter.config.still_camera:
         return Scores(tally.scores(), None, None)
     predictor = Predictor(segmenter)
     unaligned = score_predictions(Predictor(segmenter, align=False), targets) if predictor.aligns else None

@@ -67,10 +67,10 @@ class ImageTally:
         self._counts["images"] += 1
         self._means["object_share"].add(np.count_nonzero(found.masks) / found.masks.size)
         detected = {} if truth.instances is None else self._add_masks(found, truth.instances)
-        if truth.depth is not None:
-            self._add_depth(found, truth.depth, truth.instances)
-        if detected and camera is not None:
-            self._add_positions(found, detected, true_positions(truth, camera))
+        if truth.depth is not None and found.depth is not None:
+            self._add_depth(found.depth, truth.depth, truth.instances)
+            if detected and camera is not None:
+                self._add_positions(found, detected, true_positions(truth, camera))
         if self._previous is not None:
             self._add_codes(found, detected, *self._previous)
         self._previous = (found, detected)
@@ -112,13 +112,13 @@ class ImageTally:
             self._means["iou"].add(iou)
         return scores.detected
 
-    def _add_depth(self, found: Segmentation, depth: np.ndarray, instances: np.ndarray | None) -> None:
+    def _add_depth(self, found: np.ndarray, depth: np.ndarray, instances: np.ndarray | None) -> None:
         self._counts["depth"] += 1
         known = depth > 0
-        self._means["abs_rel"].add(abs_rel(depth, found.depth), int(known.sum()))
+        self._means["abs_rel"].add(abs_rel(depth, found), int(known.sum()))
         if instances is not None:
             known &= instances > 0
-            self._means["abs_rel_objects"].add(abs_rel(depth, found.depth, known), int(known.sum()))
+            self._means["abs_rel_objects"].add(abs_rel(depth, found, known), int(known.sum()))
 
     def _add_positions(self, found: Segmentation, detected: dict[int, int], true: dict[int, np.ndarray]) -> None:
         for true_id in detected.keys() & true.keys():
