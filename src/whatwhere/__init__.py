@@ -8,6 +8,7 @@ from whatwhere.errors import WhatwhereError
 if TYPE_CHECKING:
     from whatwhere.discovery.predictor import Predictor
     from whatwhere.discovery.segmenter import Segmenter
+    from whatwhere.discovery.tracking import Tracker
     from whatwhere.discovery.train import train
     from whatwhere.geometry.camera import Camera
     from whatwhere.recognition.agent import Agent
@@ -29,6 +30,7 @@ __all__ = [
     "Reading",
     "Recording",
     "Segmenter",
+    "Tracker",
     "WhatwhereError",
     "__version__",
     "train",
@@ -47,6 +49,7 @@ _MODULES = {
     "Reading": "recordings.reading",
     "Recording": "recordings.recording",
     "Segmenter": "discovery.segmenter",
+    "Tracker": "discovery.tracking",
     "train": "discovery.train",
 }
 
