@@ -11,7 +11,7 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.render.raster import rasterise, transformed
 from whatwhere.render.scene import Instance, Light
 from whatwhere.render.shading import SAMPLES, Surface, shade
-from whatwhere.render.shadows import shadow_maps
+from whatwhere.render.shadows import ShadowMaps, shadow_maps
 
 UNLIT = Light((0.0, 0.0, 0.0), ambient=1.0, diffuse=0.0)
 SHADOW_TEXELS_PER_PIXEL = 2
@@ -35,8 +35,12 @@ def render(
     light: Light = UNLIT,
     *,
     near: float = 1e-3,
+    shadows: ShadowMaps | None = None,
 ) -> Rendering:
-    """Draw both sides of every triangle, leaving out what is closer than `near` in z."""
+    """Draw both sides of every triangle, leaving out what is closer than `near` in z.
+
+    `shadows` are the `still_shadows` of the same instances and light, which then need not be drawn again.
+    """
     T_camera_world = np.linalg.inv(np.asarray(T_world_camera, np.float64))
     poses = [T_camera_world @ instance.T_world_mesh for instance in instances]
     if not np.isfinite(poses).all():
@@ -51,9 +55,11 @@ def render(
     windows = [rasterise(s.points, s.faces, intrinsics, near, s.first_id, nearness, triangles) for s in surfaces]
 
     x, y, z = T_camera_world[:3] @ (*light.position, 1.0)
-    casters = [(i.mesh, T) for i, T in zip(instances, poses, strict=True) if i.casts_shadow and light.diffuse > 0]
-    map_size = int(np.clip(SHADOW_TEXELS_PER_PIXEL * max(camera.width, camera.height), *SHADOW_MAP_SIZES))
-    shadows = shadow_maps(casters, (x, y, z), map_size)
+    if shadows is None:
+        casters = [(i.mesh, T) for i, T in zip(instances, poses, strict=True) if i.casts_shadow and light.diffuse > 0]
+        shadows = shadow_maps(casters, (x, y, z), _map_size(camera))
+    else:
+        shadows = shadows._replace(T_view_camera=shadows.T_view_camera @ T_world_camera)
     ambient, diffuse = float(light.ambient), float(light.diffuse)
     image = np.zeros((camera.height, camera.width, 4), np.float32)
     for surface, window in zip(surfaces, windows, strict=True):
@@ -64,6 +70,16 @@ def render(
     ids = np.array([0] + [instance.id for instance in instances], np.int32)
     owners = np.searchsorted(first_ids, triangles[centres], side="right")
     return Rendering(image[..., :3], image[..., 3], depth, ids[owners])
+
+
+def still_shadows(instances: Sequence[Instance], camera: Camera, light: Light) -> ShadowMaps:
+    """The shadows of a scene in which only the camera moves. They are in the world's frame."""
+    casters = [(instance.mesh, instance.T_world_mesh) for instance in instances if instance.casts_shadow]
+    return shadow_maps(casters, light.position, _map_size(camera))
+
+
+def _map_size(camera: Camera) -> int:
+    return int(np.clip(SHADOW_TEXELS_PER_PIXEL * max(camera.width, camera.height), *SHADOW_MAP_SIZES))
 
 
 def _surface(instance: Instance, T_camera_mesh: Float[np.ndarray, "4 4"], first_id: int) -> Surface:

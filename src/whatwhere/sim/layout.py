@@ -51,8 +51,8 @@ def draw_layout(settings: RoomSettings, rng: np.random.Generator) -> Layout:
                 continue
             paths = _place(bodies, eyes, headings[settings.frames // 2], settings, rng)
             if paths is not None:
-                T_world_camera = _poses(_camera_turns(headings, settings, rng), eyes)
-                return Layout(T_world_camera, bodies, [_poses(_body_turns(settings, rng), path) for path in paths])
+                T_world_camera = poses_of(_camera_turns(headings, settings, rng), eyes)
+                return Layout(T_world_camera, bodies, [poses_of(_body_turns(settings, rng), path) for path in paths])
     raise WhatwhereError(
         f"{settings.objects} objects cannot move for {settings.frames} frames in this room without colliding. "
         "Ask for fewer frames, for fewer, smaller or slower objects, or for a larger room."
@@ -66,7 +66,7 @@ def _draw_body(settings: RoomSettings, rng: np.random.Generator) -> Body:
     return Body(name, mesh, rng.uniform(*settings.object_speed), radius)
 
 
-def _wander(frames: int, limit: float, smooth: bool, rng: np.random.Generator) -> Float[np.ndarray, " frames"]:
+def wander(frames: int, limit: float, smooth: bool, rng: np.random.Generator) -> Float[np.ndarray, " frames"]:
     """A random walk whose steps are uniform within `limit`, whether independent or smooth."""
     draws = rng.normal(size=frames)
     if smooth:
@@ -80,17 +80,17 @@ def _camera_path(
 ) -> tuple[Float[np.ndarray, "frames 3"], Float[np.ndarray, " frames"]]:
     frames, smooth = settings.frames, settings.smooth_camera
     x, y = (
-        rng.uniform(-side / 2, side / 2) + _wander(frames, settings.camera_step, smooth, rng)
+        rng.uniform(-side / 2, side / 2) + wander(frames, settings.camera_step, smooth, rng)
         for side in settings.room[:2]
     )
     eyes = np.stack([x, y, np.full(frames, rng.uniform(*settings.camera_height))], axis=1)
-    return eyes, rng.uniform(0, math.tau) + _wander(frames, settings.camera_pan, smooth, rng)
+    return eyes, rng.uniform(0, math.tau) + wander(frames, settings.camera_pan, smooth, rng)
 
 
 def _camera_turns(headings: Float[np.ndarray, " frames"], settings: RoomSettings, rng: np.random.Generator) -> Rotation:
     # The sine folds a walk into the allowed tilt, and at this step the camera tilts no faster than it pans.
     step = settings.camera_pan / max(settings.camera_tilt, settings.camera_pan, 1e-9)
-    phases = [rng.uniform(0, math.tau) + _wander(settings.frames, step, settings.smooth_camera, rng) for _ in range(2)]
+    phases = [rng.uniform(0, math.tau) + wander(settings.frames, step, settings.smooth_camera, rng) for _ in range(2)]
     pitch, roll = settings.camera_tilt * np.sin(phases)
     return Rotation.from_euler("ZYX", np.stack([headings, pitch, roll], axis=1)) * LEVEL_CAMERA
 
@@ -141,7 +141,8 @@ def _body_turns(settings: RoomSettings, rng: np.random.Generator) -> Rotation:
     return Rotation.from_rotvec(np.arange(settings.frames)[:, None] * turn) * start
 
 
-def _poses(turns: Rotation, positions: Float[np.ndarray, "frames 3"]) -> Poses:
+def poses_of(turns: Rotation, positions: Float[np.ndarray, "frames 3"]) -> Poses:
+    """One pose for each position."""
     poses = np.tile(np.eye(4), (len(positions), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = turns.as_matrix(), positions
     return poses

@@ -1,5 +1,6 @@
 """The materials of the room worlds. They are the same for every seed, so training and test scenes share them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -25,9 +26,20 @@ class Finish:
     name: str
     material: Material
 
+    @property
+    def contrast(self) -> float:
+        """The deviation of the pattern's brightness, in grey levels."""
+        texture = self.material.texture
+        return 0.0 if texture is None else float(texture.texels[: texture.size**2].mean(axis=1).std())
+
     def laid(self, metres: float, rng: np.random.Generator) -> Material:
         """The material with its pattern spanning `metres`, at a random offset."""
         return replace(self.material, uv_scale=self.material.uv_scale / metres, uv_offset=(rng.random(), rng.random()))
+
+
+def pick(finishes: Sequence[Finish], rng: np.random.Generator) -> Finish:
+    """Any one of them."""
+    return finishes[int(rng.integers(len(finishes)))]
 
 
 @cache

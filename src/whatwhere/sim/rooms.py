@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.recording import Frame
 from whatwhere.recordings.truth import TrueObject, Truth
@@ -13,8 +12,9 @@ from whatwhere.render.renderer import render
 from whatwhere.render.scene import Instance, Light, Mesh
 from whatwhere.render.shapes import rectangle
 from whatwhere.sim.layout import draw_layout
-from whatwhere.sim.materials import Finish, built_in_finishes, plain_finishes
+from whatwhere.sim.materials import Finish, built_in_finishes, pick, plain_finishes
 from whatwhere.sim.settings import RoomSettings
+from whatwhere.sim.surroundings import clip_generator
 
 __all__ = ["RoomSettings", "room_clip"]
 
@@ -28,18 +28,16 @@ def room_clip(
     settings: RoomSettings, seed: int, index: int, patterns: Sequence[Finish] | None = None
 ) -> tuple[list[Frame], list[Truth]]:
     """Render clip `index` of the data set `seed` in memory. Without `patterns`, the built-in ones are used."""
-    if seed < 0 or index < 0:
-        raise WhatwhereError(f"The seed and the clip's index must not be negative, but are {seed} and {index}.")
-    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))
+    rng = clip_generator(seed, index)
     patterns = patterns or built_in_finishes(settings.patterns)
     layout = draw_layout(settings, rng)
     # The room is convex and the light is inside it, so its sides shade nothing.
     room = [
-        Instance(side, material=_pick(patterns, rng).laid(WALL_PATTERN_METRES, rng), id=0, casts_shadow=False)
+        Instance(side, material=pick(patterns, rng).laid(WALL_PATTERN_METRES, rng), id=0, casts_shadow=False)
         for side in _sides(*settings.room)
     ]
     finishes = [
-        _pick(plain_finishes() if rng.random() < PLAIN_SHARE else patterns[: settings.object_patterns], rng)
+        pick(plain_finishes() if rng.random() < PLAIN_SHARE else patterns[: settings.object_patterns], rng)
         for _ in layout.bodies
     ]
     materials = [finish.laid(OBJECT_PATTERN_METRES, rng) for finish in finishes]
@@ -62,10 +60,6 @@ def room_clip(
         frames.append(Frame(f"{time:05d}", image.copy, camera, T_world_camera, None))
         truths.append(Truth(rendering.depth, rendering.instances, tuple(objects)))
     return frames, truths
-
-
-def _pick(finishes: Sequence[Finish], rng: np.random.Generator) -> Finish:
-    return finishes[int(rng.integers(len(finishes)))]
 
 
 @cache

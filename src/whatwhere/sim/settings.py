@@ -8,6 +8,21 @@ from whatwhere.errors import WhatwhereError
 Range = tuple[float, float]  # Drawn from uniformly.
 
 
+def check_settings(settings: object, **least: float) -> None:
+    """Refuse a world's numbers if they are not finite, lie below `least` (by default 0) or make a backward range."""
+    least = {"width": 1, "height": 1, "frames": 1} | least
+    for name, value in vars(settings).items():
+        if isinstance(value, str):
+            continue
+        values = value if isinstance(value, tuple) else (value,)
+        if not all(math.isfinite(number) and number >= least.get(name, 0) for number in values):
+            raise WhatwhereError(f"{name} must be finite and at least {least.get(name, 0)}, but is {value}.")
+        if len(values) == 2 and values[0] > values[1]:
+            raise WhatwhereError(f"{name} must run from low to high, but is {value}.")
+        if name == "fov_x" and not 0 < min(values) <= max(values) < math.pi:
+            raise WhatwhereError(f"fov_x must be between 0 and pi radians, but is {value}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class RoomSettings:
     """The defaults are the `rooms` protocol."""
@@ -48,17 +63,9 @@ class RoomSettings:
     """The deviation of each pixel's noise, in grey levels."""
 
     def __post_init__(self) -> None:
-        least = {"width": 1, "height": 1, "frames": 1, "patterns": 1, "object_patterns": 1}
-        for name, value in vars(self).items():
-            values = value if isinstance(value, tuple) else (value,)
-            if not all(math.isfinite(number) and number >= least.get(name, 0) for number in values):
-                raise WhatwhereError(f"{name} must be finite and at least {least.get(name, 0)}, but is {value}.")
-            if len(values) == 2 and values[0] > values[1]:
-                raise WhatwhereError(f"{name} must run from low to high, but is {value}.")
+        check_settings(self, patterns=1, object_patterns=1)
         if self.object_patterns > self.patterns:
             raise WhatwhereError(f"object_patterns ({self.object_patterns}) exceeds patterns ({self.patterns}).")
-        if not 0 < self.fov_x < math.pi:
-            raise WhatwhereError(f"fov_x must be between 0 and pi radians, but is {self.fov_x}.")
 
 
 WORLDS = {

@@ -1,8 +1,9 @@
 """Write a simulated world as a data set of clips."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +14,15 @@ from rich.progress import track
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.writer import write_clip
 from whatwhere.render.objects import built_in_object
-from whatwhere.sim.materials import built_in_finishes, tile_finishes
+from whatwhere.sim.belt import BeltSettings, belt_clip
+from whatwhere.sim.materials import Finish, built_in_finishes, tile_finishes
+from whatwhere.sim.pushes import Objects, PushSettings, push_clip
 from whatwhere.sim.rooms import room_clip
 from whatwhere.sim.settings import WORLDS, RoomSettings
 from whatwhere.sim.single import SingleSettings, single_clip
 from whatwhere.sim.table import PATTERNS, draw_table, orbit
 
+TILES = 100  # How many of a folder's images a world draws from, if its protocol does not say.
 MOST_THREADS = 8  # Part of each frame's work holds the GIL, so more would only wait.
 
 
@@ -81,6 +85,39 @@ def simulate_object(
             write_clip(folder, orbit(draw_table([parts], rng, finishes=finishes), rng).clips[0].frames)
 
     _write_clips(world, Path(out), clips, write, quiet)
+
+
+def simulate_belt(
+    out: Path,
+    *,
+    clips: int,
+    seed: int,
+    textures: Path | None = None,
+    settings: BeltSettings | None = None,
+    quiet: bool = False,
+) -> None:
+    """Write clips of one conveyor belt, with ground truth. The images under `textures` replace the patterns."""
+    clip = partial(belt_clip, settings or BeltSettings(), seed, patterns=_tiles(textures))
+    _write_clips("belt", Path(out), clips, lambda folder, index: write_clip(folder, *clip(index)), quiet)
+
+
+def simulate_pushes(
+    objects: Objects,
+    out: Path,
+    *,
+    clips: int,
+    seed: int,
+    textures: Path | None = None,
+    settings: PushSettings | None = None,
+    quiet: bool = False,
+) -> None:
+    """Write clips in which some of `objects` slide over a table, with ground truth, each on another table."""
+    clip = partial(push_clip, objects, settings or PushSettings(), seed, patterns=_tiles(textures))
+    _write_clips("pushes", Path(out), clips, lambda folder, index: write_clip(folder, *clip(index)), quiet)
+
+
+def _tiles(textures: Path | None) -> Sequence[Finish] | None:
+    return None if textures is None else tile_finishes(Path(textures), TILES)
 
 
 def _write_clips(world: str, out: Path, clips: int, write: Callable[[Path, int], None], quiet: bool) -> None:

@@ -113,9 +113,8 @@ class SingleObjectWorld:
             raise WhatwhereError(f"For this object the camera's distance would run from {near:.3g} to {far:.3g} m.")
         self.distances = (near, far)
         """The camera's least and greatest distance from the object's centre."""
-        self.centre = frame.uniform(-WORLD_SHIFT, WORLD_SHIFT, 3)
-        self.T_world_object = np.eye(4)
-        self.T_world_object[:3, :3] = Rotation.from_quat(frame.normal(size=4)).as_matrix()
+        self.T_world_object = random_frame(frame)
+        self.centre = self.T_world_object[:3, 3].copy()
         self.T_world_object[:3, 3] = self.centre - self.T_world_object[:3, :3] @ box.mean(axis=0)
         self._parts = placed(parts, self.T_world_object)
         x, y, z = self.centre + LIGHT_DIAGONALS * diagonal * unit(scenery.normal(size=3))
@@ -146,9 +145,7 @@ class SingleObjectWorld:
 
     def move_to(self, T_world_camera: Pose) -> None:
         """Turn as asked, and go to the nearest reachable position."""
-        T = np.array(T_world_camera, np.float64)
-        if T.shape != (4, 4) or not np.isfinite(T).all():
-            raise WhatwhereError("A camera pose must be a 4x4 matrix of finite numbers.")
+        T = checked_pose(T_world_camera)
         offset = T[:3, 3] - self.centre
         outward = unit(offset) if offset.any() else -T[:3, 2]
         T[:3, 3] = self.centre + outward * np.clip(np.linalg.norm(offset), *self.distances)
@@ -185,6 +182,22 @@ class SingleObjectWorld:
             Instance(side, material=finishes[rng.integers(len(finishes))].laid(reach, rng), id=0, casts_shadow=False)
             for side in box_sides(self.centre - reach, self.centre + reach)
         ]
+
+
+def random_frame(rng: np.random.Generator) -> Pose:
+    """Any turn, and a shift of up to `WORLD_SHIFT` along each axis."""
+    T = np.eye(4)
+    T[:3, 3] = rng.uniform(-WORLD_SHIFT, WORLD_SHIFT, 3)
+    T[:3, :3] = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+    return T
+
+
+def checked_pose(T_world_camera: Pose) -> Pose:
+    """A copy of a caller's pose."""
+    T = np.array(T_world_camera, np.float64)
+    if T.shape != (4, 4) or not np.isfinite(T).all():
+        raise WhatwhereError("A camera pose must be a 4x4 matrix of finite numbers.")
+    return T
 
 
 def single_clip(

@@ -1,10 +1,18 @@
-"""What the worlds of household objects share: walls, and the step from a rendering to an image."""
+"""What the worlds share: seeds, walls, and the step from a rendering to an image."""
 
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from whatwhere.errors import WhatwhereError
 from whatwhere.render.scene import Mesh
 from whatwhere.render.shapes import rectangle
+
+
+def clip_generator(seed: int, index: int) -> np.random.Generator:
+    """The random numbers of one clip of a data set, which no other clip or seed shares."""
+    if seed < 0 or index < 0:
+        raise WhatwhereError(f"The seed and the clip's index must not be negative, but are {seed} and {index}.")
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))
 
 
 def box_sides(low: Float[np.ndarray, "3"], high: Float[np.ndarray, "3"]) -> list[Mesh]:

@@ -21,6 +21,7 @@ from whatwhere.sim.settings import Range
 from whatwhere.sim.surroundings import box_sides, exposed
 
 Pose = Float[np.ndarray, "4 4"]
+Numbers = float | Float[np.ndarray, "*batch"]
 Box = tuple[float, float, float, float]  # Left, top, width and height in pixels.
 
 ROOM = np.array([(-3.0, -3.0, -0.75), (3.0, 3.0, 2.0)])
@@ -45,7 +46,9 @@ class TableSettings:
     """The side of its square top."""
     pattern_metres: Range = (0.3, 0.6)
     spread: float = 0.22
-    """Several objects stand with their centres within this of the table's. A lone one stands in the middle."""
+    """Several objects stand with their centres within this of the table's."""
+    centred: bool = True
+    """Whether a lone object stands in the middle."""
     elevation: Range = (math.radians(20), math.radians(60))
     wobble: float = math.radians(3)
     """How far the camera may be turned from its aim, about each axis."""
@@ -106,14 +109,23 @@ def draw_table(
     finishes: Sequence[Finish] | None = None,
 ) -> TableScene:
     """Stand each object on the table with its own +Z up, at any heading, and touching no other."""
-    settings, finishes = settings or TableSettings(), finishes or built_in_finishes(PATTERNS)
+    settings = settings or TableSettings()
+    scenery, light = draw_scenery(settings.table, settings.pattern_metres, rng, finishes)
+    return TableScene(settings, tuple(objects), _stand(objects, settings, rng), scenery, light)
+
+
+def draw_scenery(
+    side: float, pattern_metres: Range, rng: np.random.Generator, finishes: Sequence[Finish] | None = None
+) -> tuple[tuple[Instance, ...], Light]:
+    """An empty table, the room around it, and the light."""
+    finishes = finishes or built_in_finishes(PATTERNS)
 
     def covered(low: np.ndarray, high: np.ndarray, finish: Finish, metres: float) -> list[Instance]:
         material = finish.laid(metres, rng)
-        return [Instance(side, material=material, id=0, casts_shadow=False) for side in box_sides(low, high)]
+        return [Instance(face, material=material, id=0, casts_shadow=False) for face in box_sides(low, high)]
 
     top, legs, walls, floor = (finishes[index] for index in rng.integers(len(finishes), size=4))
-    half, metres = settings.table / 2, rng.uniform(*settings.pattern_metres)
+    half, metres = side / 2, rng.uniform(*pattern_metres)
     scenery = covered(np.array([-half, -half, -TABLE_THICKNESS]), np.array([half, half, 0.0]), top, metres)
     for x, y in ((x, y) for x in (-half, half - LEG_WIDTH) for y in (-half, half - LEG_WIDTH)):
         low, high = np.array([x, y, ROOM[0, 2]]), np.array([x + LEG_WIDTH, y + LEG_WIDTH, -TABLE_THICKNESS])
@@ -121,7 +133,20 @@ def draw_table(
     scenery += covered(ROOM[0], ROOM[1], walls, WALL_PATTERN_METRES)[:4]
     scenery += covered(ROOM[0], ROOM[1], floor, WALL_PATTERN_METRES)[4:]
     x, y, z = rng.uniform(*LIGHT_BOX)
-    return TableScene(settings, tuple(objects), _stand(objects, settings, rng), tuple(scenery), Light((x, y, z)))
+    return tuple(scenery), Light((x, y, z))
+
+
+def footprint(box: Float[np.ndarray, "*batch 2 3"]) -> Float[np.ndarray, "*batch"]:
+    """The radius of the circle that holds an upright box at any heading."""
+    return np.linalg.norm(box[..., 1, :2] - box[..., 0, :2], axis=-1) / 2
+
+
+def standing(box: Float[np.ndarray, "2 3"], place: Float[np.ndarray, "2"], heading: float) -> Pose:
+    """The pose that stands an object with this box on the table, centred over `place`."""
+    T = np.eye(4)
+    T[:3, :3] = Rotation.from_rotvec((0, 0, heading)).as_matrix()
+    T[:3, 3] = (*place, 0) - T[:3, :3] @ (*box.mean(axis=0)[:2], box[0, 2])
+    return T
 
 
 def orbit(scene: TableScene, rng: np.random.Generator) -> Recording:
@@ -138,7 +163,7 @@ def orbit(scene: TableScene, rng: np.random.Generator) -> Recording:
     distance = np.linalg.norm(box[1] - box[0]) * wave(settings.orbit_diagonals, 2)
     azimuth, elevation = turn + rng.uniform(0, 2 * np.pi), wave(settings.elevation, ORBIT_NODS)
     wobble = np.stack([wave((-settings.wobble, settings.wobble), rng.uniform(3, 7)) for _ in range(3)], axis=-1)
-    poses = _aimed(box.mean(axis=0), distance, azimuth, elevation, wobble)
+    poses = aimed(box.mean(axis=0), distance, azimuth, elevation, wobble)
     frames = [
         Frame(f"{index:05d}", partial(scene.image, T, int(rng.integers(2**32))), settings.camera, T)
         for index, T in enumerate(poses)
@@ -156,7 +181,7 @@ def cluttered_frame(scene: TableScene, rng: np.random.Generator) -> ClutteredFra
     for _ in range(ATTEMPTS):
         ranges = (settings.distance, (0, 2 * np.pi), settings.elevation)
         distance, azimuth, elevation = (np.array(rng.uniform(*limits)) for limits in ranges)
-        T = _aimed(centre, distance, azimuth, elevation, rng.uniform(-settings.wobble, settings.wobble, 3))
+        T = aimed(centre, distance, azimuth, elevation, rng.uniform(-settings.wobble, settings.wobble, 3))
         ids = render(scene.parts(), small, T).instances
         visible = tuple(
             min(float((ids == i + 1).sum() / max(np.count_nonzero(render(scene.parts(i), wide, T).instances), 1)), 1.0)
@@ -175,8 +200,8 @@ def _stand(
     if not objects:
         raise WhatwhereError("A table needs at least one object.")
     boxes = np.array([bounds(parts) for parts in objects])
-    radii = np.linalg.norm(boxes[:, 1, :2] - boxes[:, 0, :2], axis=1) / 2
-    spread = settings.spread if len(objects) > 1 else 0.0
+    radii = footprint(boxes)
+    spread = settings.spread if len(objects) > 1 or not settings.centred else 0.0
     for _ in range(ATTEMPTS):
         places = np.empty((0, 2))
         for index, radius in enumerate(radii):
@@ -189,23 +214,20 @@ def _stand(
                 break
             places = np.vstack([places, tried[free][0]])
         else:
-            poses = np.tile(np.eye(4), (len(objects), 1, 1))
-            for T, box, place in zip(poses, boxes, places, strict=True):
-                T[:3, :3] = Rotation.from_rotvec((0, 0, rng.uniform(0, 2 * np.pi))).as_matrix()
-                T[:3, 3] = (*place, 0) - T[:3, :3] @ (*box.mean(axis=0)[:2], box[0, 2])
-            return tuple(poses)
+            return tuple(standing(*pair, rng.uniform(0, 2 * np.pi)) for pair in zip(boxes, places, strict=True))
     raise WhatwhereError(
         f"These {len(objects)} objects do not fit on the table. Use fewer, or a larger spread or table."
     )
 
 
-def _aimed(
-    target: np.ndarray, distance: np.ndarray, azimuth: np.ndarray, elevation: np.ndarray, wobble: np.ndarray
+def aimed(
+    target: np.ndarray, distance: Numbers, azimuth: Numbers, elevation: Numbers, wobble: np.ndarray
 ) -> Float[np.ndarray, "*batch 4 4"]:
+    """Level cameras that face `target`, each then turned by the rotation vector `wobble`."""
     outward = np.stack(
         [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)], -1
     )
-    T = look_at(target + distance[..., None] * outward, target)
+    T = look_at(target + np.asarray(distance)[..., None] * outward, target)
     T[..., :3, :3] = T[..., :3, :3] @ Rotation.from_rotvec(wobble).as_matrix()
     return T
 
