@@ -22,6 +22,7 @@ WORLDS_OF_OPTIONS = {
     "meshes": (PUSHED,),
     "units": (PUSHED,),
     "scene": ("belt",),
+    "towns": ("street",),
 }
 
 
@@ -29,7 +30,7 @@ WORLDS_OF_OPTIONS = {
 class Simulate:
     """Write clips of a built-in world, with camera poses and, but for an orbit of `table`, ground truth."""
 
-    world: Positional[Literal["rooms", "dim-rooms", "belt", "single", "table"]]
+    world: Positional[Literal["rooms", "dim-rooms", "street", "belt", "single", "table"]]
     """Which world. `single` goes all round one object, with masks; `table` orbits one on a table, with none."""
     out: Path
     """A new or empty folder, which gets one folder for each clip."""
@@ -49,6 +50,8 @@ class Simulate:
     """Of those meshes, if not metres."""
     scene: int | None = None
     """For `belt`: which belt, part and camera (default 0). The seed decides only where the parts lie."""
+    towns: Literal["train", "test"] | None = None
+    """For `street`: which towns (default train). The two sets share no layout and no pattern."""
 
     def run(self) -> int:
         world = PUSHED if self.world == "table" and self.pushed else self.world
@@ -65,6 +68,7 @@ class Simulate:
     def _write(self, clips: int) -> None:
         from whatwhere.sim import simulate as sim
         from whatwhere.sim.belt import BeltSettings
+        from whatwhere.sim.street import StreetSettings
 
         out, seed, textures = self.out, self.seed, self.textures
         if self.pushed:
@@ -75,6 +79,9 @@ class Simulate:
         elif self.world == "belt":
             settings = BeltSettings(scene=self.scene or 0)
             sim.simulate_belt(out, clips=clips, seed=seed, textures=textures, settings=settings)
+        elif self.world == "street":
+            towns = StreetSettings(towns=self.towns or "train")
+            sim.simulate_street(out, clips=clips, seed=seed, textures=textures, settings=towns)
         else:
             sim.simulate(self.world, out, clips=clips, seed=seed, textures=textures)
 

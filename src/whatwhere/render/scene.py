@@ -82,6 +82,15 @@ class Light:
     diffuse: float = 0.36
 
 
+def joined(meshes: Sequence[Mesh]) -> Mesh:
+    """One mesh of several, with those values at the vertices that they all have."""
+    starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes[:-1]])
+    faces = np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)])
+    values = {name: [getattr(mesh, name) for mesh in meshes] for name in ("vertices", "uv", "colours", "normals")}
+    shared = {name: np.concatenate(each) for name, each in values.items() if all(one is not None for one in each)}
+    return Mesh(faces=faces, **shared)
+
+
 def bounds(parts: Sequence[Instance]) -> Float[np.ndarray, "2 3"]:
     """The lowest and the highest corner of the box around placed meshes."""
     points = np.concatenate(

@@ -20,6 +20,7 @@ from whatwhere.sim.pushes import Objects, PushSettings, push_clip
 from whatwhere.sim.rooms import room_clip
 from whatwhere.sim.settings import WORLDS, RoomSettings
 from whatwhere.sim.single import SingleSettings, single_clip
+from whatwhere.sim.street import StreetSettings, street_clip
 from whatwhere.sim.table import PATTERNS, draw_table, orbit
 
 TILES = 100  # How many of a folder's images a world draws from, if its protocol does not say.
@@ -114,6 +115,20 @@ def simulate_pushes(
     """Write clips in which some of `objects` slide over a table, with ground truth, each on another table."""
     clip = partial(push_clip, objects, settings or PushSettings(), seed, patterns=_tiles(textures))
     _write_clips("pushes", Path(out), clips, lambda folder, index: write_clip(folder, *clip(index)), quiet)
+
+
+def simulate_street(
+    out: Path,
+    *,
+    clips: int,
+    seed: int,
+    textures: Path | None = None,
+    settings: StreetSettings | None = None,
+    quiet: bool = False,
+) -> None:
+    """Write clips of traffic in the towns that `settings.towns` names, with ground truth."""
+    clip = partial(street_clip, settings or StreetSettings(), seed, patterns=_tiles(textures))
+    _write_clips("street", Path(out), clips, lambda folder, index: write_clip(folder, *clip(index)), quiet)
 
 
 def _tiles(textures: Path | None) -> Sequence[Finish] | None:
