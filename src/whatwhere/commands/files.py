@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from whatwhere.commands.console import say
@@ -13,7 +15,7 @@ from whatwhere.discovery.run_folder import check_writable
 from whatwhere.discovery.segmentation import FoundObject, Segmentation
 from whatwhere.discovery.segmenter import Segmenter
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.images import write_image
+from whatwhere.exports.drafts import Draft, write_whole
 from whatwhere.recordings.recording import Clip, Frame, Recording
 
 DECIMALS = 6
@@ -35,30 +37,61 @@ def result_path(out: Path, clip: Clip, frame: Frame, suffix: str) -> Path:
     return out / clip.name / (frame.name + suffix)
 
 
-def check_results(source: Path, recording: Recording, out: Path, suffixes: Iterable[str], *, overwrite: bool) -> None:
-    """Refuse to replace any file unasked, and ever to replace an input. Writes nothing."""
+def check_results(
+    source: Path,
+    recording: Recording,
+    out: Path,
+    suffixes: Sequence[str],
+    exports: Sequence[Path] = (),
+    *,
+    overwrite: bool,
+) -> None:
+    """Check each frame's results and the exports as `check_paths` does, and that no two of them share a name."""
     for clip in recording.clips:
         check_writable(out / clip.name)
-    paths = (
-        result_path(out, clip, frame, suffix)
-        for suffix in suffixes
-        for clip in recording.clips
-        for frame in clip.frames
-    )
-    existing = [path for path in paths if os.path.lexists(path)]
-    if not existing:
-        return
-    inputs = {os.path.realpath(path) for path in _input_files(source, recording)}
-    for path in existing:
+    taken = {str(path).casefold() for path in exports}
+
+    def results() -> Iterator[Path]:
+        for clip in recording.clips:
+            for path in (result_path(out, clip, frame, suffix) for frame in clip.frames for suffix in suffixes):
+                if taken and str(path).casefold() in taken:
+                    raise WhatwhereError(f"{path} would be both an export and a frame's result. Rename that image.")
+                yield path
+
+    check_paths([source], recording, chain(exports, results()), overwrite=overwrite)
+
+
+def check_paths(sources: Sequence[Path], recording: Recording, paths: Iterable[Path], *, overwrite: bool) -> None:
+    """Refuse to replace any file unasked, and ever to replace an input or a folder. Writes nothing."""
+    first, inputs = None, set[str]()
+    for path in filter(os.path.lexists, paths):
+        if first is None:
+            first, inputs = path, {os.path.realpath(path) for path in _input_files(sources, recording)}
         if os.path.realpath(path) in inputs:
-            raise WhatwhereError(f"A result would replace the input {path}. Choose another folder for --out.")
-    if not overwrite:
-        raise WhatwhereError(f"{existing[0]} already exists. Choose another folder, or pass --overwrite.")
+            raise WhatwhereError(f"A result would replace the input {path}. Write the results elsewhere.")
+        if path.is_dir():
+            raise WhatwhereError(f"A result would replace the folder {path}. Write the results elsewhere.")
+    if first is not None and not overwrite:
+        raise WhatwhereError(f"{first} already exists. Write the results elsewhere, or pass --overwrite.")
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
+    """RGB or grey. Like every result, the file appears whole or not at all."""
+    _, encoded = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)
+    write_whole(path, encoded.tobytes())
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    """In NumPy's format."""
+    with Draft(path) as draft, draft.writing() as file:
+        np.save(file, array)
 
 
 def write_masks(path: Path, found: Segmentation) -> None:
-    """Object ids as an 8-bit PNG, or a 16-bit one if there are more than 255."""
-    write_image(path, found.masks.astype(np.min_scalar_type(len(found.objects))))
+    """Object ids as a grey PNG of 8 bits, or 16 if they need it. Larger ones are red + 256 green + 65536 blue."""
+    kind = np.min_scalar_type(int(found.masks.max()))
+    ids = found.masks.astype(kind.newbyteorder("<"), order="C")
+    write_png(path, ids if kind.itemsize <= 2 else ids[..., None].view(np.uint8)[..., :3])
 
 
 def object_json(found: FoundObject) -> dict[str, Any]:
@@ -74,11 +107,11 @@ def object_json(found: FoundObject) -> dict[str, Any]:
 
 def write_json(path: Path, document: dict[str, Any]) -> None:
     """One JSON object on one line."""
-    path.write_text(json.dumps(document) + "\n", encoding="utf-8")
+    write_whole(path, (json.dumps(document) + "\n").encode())
 
 
-def _input_files(source: Path, recording: Recording) -> list[str | Path]:
-    files: list[str | Path] = [source]
+def _input_files(sources: Sequence[Path], recording: Recording) -> list[str | Path]:
+    files: list[str | Path] = [*sources]
     for clip in recording.clips:
-        files += [*clip.files, clip.transforms or source]
+        files += [*clip.files, clip.transforms or sources[0]]
     return files

@@ -95,7 +95,7 @@ class CameraFile:
             raise WhatwhereError(f'{self.path} has no focal length ("fl_x" or "camera_angle_x").')
         label, mask = str(file or frame.name), frame.load_mask
         load_mask = None if mask is None else lambda: lens.rectify(mask(), label)
-        return replace(frame, load=lens.rectify(image, label).copy, camera=lens.camera, load_mask=load_mask)
+        return replace(frame, load=lens.rectify(image, label).copy, camera=lens.camera, load_mask=load_mask, lens=lens)
 
 
 def _object_json(belief: Belief) -> dict[str, Any]:

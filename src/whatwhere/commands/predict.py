@@ -29,11 +29,9 @@ class Predict:
     reading: ReadingOptions = AS_STORED
 
     def run(self) -> int:
-        import numpy as np
-
         from whatwhere.commands import files
         from whatwhere.discovery.predictor import Predictor, pose_of
-        from whatwhere.recordings.images import write_image
+        from whatwhere.exports.stored import stored_flow, stored_picture, stored_segmentation
         from whatwhere.report.pictures import flow_picture
 
         recording = open_recording(self.recording, self.reading)
@@ -47,20 +45,22 @@ class Predict:
             for clip in clips:
                 for cue in predictor.cues(clip, range(2, len(clip.frames))):
                     forecast = predictor.forecast(cue.seen, cue.T_world_next, ahead=cue.ahead)
-                    path = {end: files.result_path(self.out, clip, clip.frames[cue.index - 1], end) for end in SUFFIXES}
-                    path[".json"].parent.mkdir(parents=True, exist_ok=True)
-                    write_image(path[".next.png"], forecast.image)
-                    write_image(path[".warped.png"], forecast.warped)
-                    write_image(path[".imagined.png"], forecast.imagined)
-                    np.save(path[".flow.npy"], forecast.flow)
-                    write_image(path[".flow.png"], flow_picture(forecast.flow))
-                    files.write_masks(path[".masks.png"], forecast.segmentation)
-                    objects = zip(forecast.segmentation.objects, forecast.objects, strict=True)
+                    frame, following = clip.frames[cue.index - 1 : cue.index + 1]
+                    path = {end: files.result_path(self.out, clip, frame, end) for end in SUFFIXES}
+                    found = stored_segmentation(forecast.segmentation, frame.lens)
+                    flow = stored_flow(forecast.flow, frame.lens)
+                    files.write_png(path[".next.png"], stored_picture(forecast.image, frame.lens))
+                    files.write_png(path[".warped.png"], stored_picture(forecast.warped, frame.lens))
+                    files.write_png(path[".imagined.png"], stored_picture(forecast.imagined, frame.lens))
+                    files.write_array(path[".flow.npy"], flow)
+                    files.write_png(path[".flow.png"], flow_picture(flow))
+                    files.write_masks(path[".masks.png"], found)
+                    motions = {moving.id: asdict(moving) for moving in forecast.objects}
                     listing = {
                         "previous": clip.frames[cue.earlier].name,
-                        "next": clip.frames[cue.index].name,
+                        "next": following.name,
                         "time_unit": forecast.time_unit,
-                        "objects": [files.object_json(found) | asdict(moving) for found, moving in objects],
+                        "objects": [files.object_json(each) | motions[each.id] for each in found.objects],
                     }
                     files.write_json(path[".json"], listing)
                     advance()

@@ -1,7 +1,7 @@
 """One job to each core: for small networks, that is quicker than every core on one job."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 MOST_WORKERS = 8  # Beyond this they only wait for Python's lock.
 
 
-def in_parallel(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def in_parallel(jobs: Iterable[Callable[[], Result]]) -> Generator[Result, None, None]:
     """The jobs' results in order. Few jobs are drawn ahead, so memory stays flat and an error stops the rest soon."""
     threads = torch.get_num_threads()
     workers = min(threads, MOST_WORKERS)

@@ -95,9 +95,8 @@ class Tracker:
         for track in tracks:
             hidden_for = track.missed
             track.advance()
-            # One that was just seen stays while any of it may be in sight; else its centre must be.
-            low, high = (track.centre, track.centre) if hidden_for else track.corners
-            inside = (high > 0).all() and (low < (width, height)).all()
+            # One that was just seen may have stopped short of the border.
+            inside = not hidden_for or (0 < track.centre[0] < width and 0 < track.centre[1] < height)
             if inside and hidden_for <= min(self.patience, PATIENCE_A_SIGHTING * track.sightings):
                 self._tracks.append(track)
             elif not inside and track.sightings > 1:

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 from jaxtyping import Float, Integer, UInt8
+from numba import njit
 
 Picture = UInt8[np.ndarray, "h w 3"]
 
@@ -33,14 +34,29 @@ def id_colours(ids: Integer[np.ndarray, "*batch"] | int) -> UInt8[np.ndarray, "*
 
 def overlay(image: Picture, masks: Integer[np.ndarray, "h w"]) -> Picture:
     """The image with each object tinted and outlined in its id's colour."""
-    ids = masks.astype(np.uint16)
-    side = 2 * max(1, round(OUTLINE_SHARE * max(ids.shape))) + 1
-    edges = cv2.morphologyEx(ids, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (side, side)))
-    inside = np.flatnonzero(ids > 0)
-    opacity = np.where(edges.take(inside), np.float32(1), np.float32(TINT))[:, None]
-    pixels = image.reshape(-1, 3).copy()
-    pixels[inside] = pixels[inside] * (1 - opacity) + id_colours(ids.take(inside)) * opacity
-    return pixels.reshape(image.shape)
+    if masks.shape != image.shape[:2]:
+        raise ValueError(f"Masks of the shape {masks.shape} do not fit an image of the shape {image.shape}.")
+    picture = np.array(image, order="C")
+    _paint(picture, np.ascontiguousarray(masks, np.int32), max(1, round(OUTLINE_SHARE * max(masks.shape))))
+    return picture
+
+
+@njit(nogil=True, cache=True)
+def _paint(picture: Picture, masks: Integer[np.ndarray, "h w"], outline: int) -> None:
+    height, width = masks.shape
+    for y in range(height):
+        for x in range(width):
+            own = masks[y, x]
+            if own <= 0:
+                continue
+            edge = False
+            for step in range(1, outline + 1):
+                edge |= (masks[y, max(x - step, 0)] != own) | (masks[y, min(x + step, width - 1)] != own)
+                edge |= (masks[max(y - step, 0), x] != own) | (masks[min(y + step, height - 1), x] != own)
+            opacity = 1.0 if edge else TINT
+            colour = (own - 1) % len(PALETTE)
+            for channel in range(3):
+                picture[y, x, channel] = picture[y, x, channel] * (1 - opacity) + PALETTE[colour, channel] * opacity
 
 
 def depth_picture(depth: Float[np.ndarray, "h w"], like: Float[np.ndarray, "h w"] | None = None) -> Picture:

@@ -20,6 +20,8 @@ def score_rows(scores: Scores) -> list[tuple[str, str]]:
         ("Median distance error", single.distance_error, "{:.1%}"),
         ("Objects matched across frames by their codes", single.code_match_rate, "{:.1%}"),
     ]
+    if scores.tracks is not None:
+        rows += [("Box F1 at IoU 0.5", scores.tracks.f1, "{:.3f}"), ("IDF1 of tracks", scores.tracks.idf1, "{:.3f}")]
     for prediction, note in ((scores.prediction, ""), (scores.prediction_unaligned, ", unaligned")):
         if prediction is not None:
             rows += [
