@@ -1,0 +1,1 @@
+"""Whether a recording's poses and intrinsics explain its images, and which option mends them if not."""
