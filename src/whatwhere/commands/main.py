@@ -18,9 +18,12 @@ from whatwhere.commands.segment import Segment
 from whatwhere.commands.simulate import Simulate
 from whatwhere.commands.teach import Teach
 from whatwhere.commands.train import Train
+from whatwhere.commands.view import View
 from whatwhere.errors import WhatwhereError
 
-Command = Demo | Simulate | Convert | Train | Segment | Predict | Evaluate | Teach | Recognize | Reach | Library | Info
+Command = (
+    Demo | Simulate | Convert | Train | Segment | Predict | Evaluate | Teach | Recognize | Reach | View | Library | Info
+)
 
 MISTAKE = 1
 INTERRUPTED = 130  # What shells report for Ctrl-C.
