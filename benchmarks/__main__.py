@@ -8,7 +8,7 @@ from typing import Annotated
 
 import tyro
 
-from benchmarks import clutter, eth80, gpu, kitchen, paper, rooms, speed, ycb14, ycb77
+from benchmarks import check, clutter, eth80, gpu, kitchen, paper, rooms, speed, ycb14, ycb77
 from benchmarks.results import RESULTS, Options, commit, hardware
 from benchmarks.rivals import protocols as rivals
 from whatwhere.errors import WhatwhereError
@@ -25,6 +25,7 @@ PROTOCOLS = {
     "eth80": eth80.eth80,
     "eth80-tune": partial(eth80.eth80, tuning=True),
     "clutter": clutter.clutter,
+    "check": check.check,
     "speed": speed.speed,
     "gpu": gpu.gpu,
     "baselines": rivals.baselines,

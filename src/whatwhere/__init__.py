@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from whatwhere.recognition.belief import Belief
     from whatwhere.recognition.library import Library
     from whatwhere.recognition.limits import Limits
+    from whatwhere.recordings.check.verdict import check
     from whatwhere.recordings.observation import Observation
     from whatwhere.recordings.reading import Reading
     from whatwhere.recordings.recording import Recording
@@ -33,6 +34,7 @@ __all__ = [
     "Tracker",
     "WhatwhereError",
     "__version__",
+    "check",
     "train",
 ]
 __version__ = "0.1.0"
@@ -50,6 +52,7 @@ _MODULES = {
     "Recording": "recordings.recording",
     "Segmenter": "discovery.segmenter",
     "Tracker": "discovery.tracking",
+    "check": "recordings.check.verdict",
     "train": "discovery.train",
 }
 

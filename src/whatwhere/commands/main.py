@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tyro
 
+from whatwhere.commands.check import Check
 from whatwhere.commands.console import say
 from whatwhere.commands.convert import Convert
 from whatwhere.commands.demo import Demo
@@ -22,7 +23,20 @@ from whatwhere.commands.view import View
 from whatwhere.errors import WhatwhereError
 
 Command = (
-    Demo | Simulate | Convert | Train | Segment | Predict | Evaluate | Teach | Recognize | Reach | View | Library | Info
+    Demo
+    | Simulate
+    | Check
+    | Convert
+    | Train
+    | Segment
+    | Predict
+    | Evaluate
+    | Teach
+    | Recognize
+    | Reach
+    | View
+    | Library
+    | Info
 )
 
 MISTAKE = 1

@@ -88,11 +88,13 @@ class Library:
         units: Literal["m", "cm", "mm", "in"] | None = None,
         seed: int = 0,
         overwrite: bool = False,
+        check: bool = True,
         quiet: bool = True,
     ) -> Taught:
         """Add an object from a mesh file, a recording, a built-in object's name or a mesh's parts, within `seconds`.
 
         `box` (x, y, width, height) marks the object in the frame `box_frame` of a recording. `units` are a mesh's.
+        A recording whose images contradict its poses is refused, unless `check` is false.
         """
         started = time.monotonic()
         if not 0 < seconds < math.inf or seed < 0:
@@ -100,7 +102,7 @@ class Library:
         name = default_name(source) if name is None else name
         column = recipe_module(recipe, "column")
         self._place_for(name, recipe, overwrite)
-        lesson = lesson_from(source, box=box, box_frame=box_frame, units=units)
+        lesson = lesson_from(source, box=box, box_frame=box_frame, units=units, check=check)
         with self._shelf.draft() as draft:
             left = seconds - (time.monotonic() - started) - min(CLOSING_SHARE * seconds, CLOSING_SECONDS)
             column.teach(lesson, draft, seconds=max(left, LEAST_SHARE * seconds), seed=seed, quiet=quiet)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.recognition.capture.lesson import Lesson
+from whatwhere.recordings.check.verdict import require_agreement
 from whatwhere.recordings.native import TRANSFORMS
 from whatwhere.recordings.recording import Recording
 from whatwhere.render.mesh_files import MESH_SUFFIXES, load_mesh
@@ -48,7 +49,7 @@ def open_source(source: Source, units: Units | None = None) -> Recording | Seque
 
 
 def lesson_from(
-    source: Source, *, box: Sequence[float] | None, box_frame: str | int | None, units: Units | None
+    source: Source, *, box: Sequence[float] | None, box_frame: str | int | None, units: Units | None, check: bool = True
 ) -> Lesson:
     """Masked views of the object, and samples of its surface."""
     if box is None and box_frame is not None:
@@ -57,6 +58,8 @@ def lesson_from(
     if isinstance(opened, Recording):
         from whatwhere.recognition.capture.recording import lesson_from_recording
 
+        if check:
+            require_agreement(opened)
         return lesson_from_recording(opened, box=box, box_frame=box_frame)
     if box is not None:
         raise WhatwhereError("A box marks the object in a recording's frame. A mesh needs none.")

@@ -17,12 +17,13 @@ Points = Float[np.ndarray, "n 2 2"]
 
 MOST_PIXELS = 120_000
 MOST_CORNERS = 200
-MOST_FEATURES = 500
+MOST_FEATURES = 1500
 FEWEST_MATCHES = 16  # Any seven fit some pair of cameras.
+LEAST_FITTING = 0.25  # Of the matches. Fewer may fit by chance.
 ROUND_TRIP = 0.4  # Pixels by which a point may miss its start when it is tracked back.
 LEAST_LIKENESS = 0.8  # The correlation of a tracked point's two patches.
 PATCH = 9
-DISTINCT = 0.75  # Lowe's ratio of the best descriptor distance to the next.
+DISTINCT = 0.8  # Lowe's ratio of the best descriptor distance to the next.
 FIT_PIXELS = 1.0
 STILL_PIXELS = 0.4
 NO_POINTS = np.zeros((0, 2, 2), np.float32)
@@ -100,12 +101,14 @@ def rigid_part(points: Points) -> Points:
         return NO_POINTS
     first, second = np.ascontiguousarray(points.swapaxes(0, 1))
     try:
-        matrix, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, FIT_PIXELS, 0.99, 200)
+        matrix, fits = cv2.findFundamentalMat(first, second, cv2.USAC_FAST, FIT_PIXELS, 0.99, 2000)
     except cv2.error:
         matrix = None
     if matrix is None:  # As when a plane, or a turn on the spot, is matched exactly.
         matrix, fits = cv2.findHomography(first, second, cv2.RANSAC, FIT_PIXELS, maxIters=200)
-    return NO_POINTS if matrix is None or fits.sum() < FEWEST_MATCHES else points[fits[:, 0] > 0]
+    if matrix is None or fits.sum() < max(FEWEST_MATCHES, LEAST_FITTING * len(points)):
+        return NO_POINTS
+    return points[fits[:, 0] > 0]
 
 
 def travel(points: Points) -> Float[np.ndarray, " n"]:

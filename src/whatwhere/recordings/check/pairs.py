@@ -94,10 +94,13 @@ class Matcher:
     def sample(self, posed: Sequence[Place]) -> list[Pair]:
         """Pairs that begin at frames spread over `posed`, and run towards the farther end of their clip."""
         count = int(np.clip(START_PIXELS // self._view(posed[0]).grey.size, *STARTS))
-        pairs = {}
+        pairs: dict[frozenset[Place], Pair] = {}
         for index in spread(len(posed), count):
-            for pair in list(self.ladder(posed[index], self._rungs(posed[index])))[-KEPT_SPACINGS:]:
-                pairs[frozenset(pair.places)] = pair
+            start, rungs = posed[index], self._rungs(posed[index])
+            found = list(self.ladder(start, rungs))
+            if len(posed) <= count:  # A few photographs may come in any order, and are all loaded anyway.
+                found += [pair for rung in rungs[len(found) :] for pair in self.ladder(start, [rung])]
+            pairs |= {frozenset(pair.places): pair for pair in found[-KEPT_SPACINGS:]}
         return list(pairs.values())
 
     def ladder(self, start: Place, rungs: Sequence[Place]) -> Iterator[Pair]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ CLEAR_GAIN = 1.7  # By this factor another reading must lower the errors to cond
 CLEAR_SIGMAS = 4.5  # ...and by this many standard errors.
 NOISE_SHARE = 0.5  # Of the errors, which are taken to come from noise in the rotations.
 OPTION_COST = 0.08  # In the logarithm of the error: of two readings that fit alike, the simpler wins.
+FOCAL_COST = 0.2  # More, since a narrow view says little about it.
 NEAR_SHIFT = 8
 FOCAL_SCALES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 0.8, 1.25, 1.5, 2.0, 3.0, 4.0)
 FINER_FOCAL_SCALES = (0.88, 0.92, 0.96, 1.04, 1.08, 1.13)
@@ -61,7 +63,7 @@ class Trial:
         """For each witness, the factor by which a reading lowers the errors, and that in standard errors."""
         results = []
         for witness in self.witnesses:
-            if (logs := self._log_gains(witness, reading)) is not None:
+            if (logs := self._log_gains(witness, self.given, reading)) is not None:
                 # A shorter focal length shrinks the effect of noise in the rotations, which is no sign of being right.
                 logs = logs + math.log(min(1.0, self.scale(reading))) * NOISE_SHARE
                 results.append(
@@ -84,17 +86,19 @@ class Trial:
 
     def best(self) -> Reading:
         """Try each mistake alone. If the given reading is then in doubt, try them together."""
-        conventions = self.rereader.conventions()
-        best = self._best([*conventions, *self._varied(self.given, NEAR_SHIFT)])
-        if self.refuted(self.given) or self.is_clearly_better(best):
-            ranked = sorted(conventions, key=self._merit, reverse=True)
-            near = [each for start in ranked for each in self._varied(start, NEAR_SHIFT // 2, (0.5, 2.0))]
-            best = self._best([best, *near, *self._varied(ranked[0], MOST_SHIFT)])
-            best = self._best(self._varied(best, MOST_SHIFT))
-        if best.focal_scale != self.given.focal_scale:
-            finer = self._best([self._focused(best, self.scale(best) * scale) for scale in FINER_FOCAL_SCALES])
-            if self._merit(finer) > self._merit(best) + OPTION_COST:
-                best = finer
+        given, conventions = self.given, self.rereader.conventions()
+        best = self._best(given, [*conventions, *self._varied(given, NEAR_SHIFT)])
+        if not self.refuted(given) and not self.is_clearly_better(best):
+            return best
+        ranked = sorted(conventions, key=partial(self._merit, given), reverse=True)
+        near = [each for start in ranked for each in self._varied(start, NEAR_SHIFT // 2, (0.5, 2.0))]
+        best = self._best(given, [best, *near, *self._varied(ranked[0], MOST_SHIFT)])
+        # Beside errors as gross as a wrong convention's, any shift or focal length looks good. So start afresh.
+        best = base = replace(best, focal_scale=given.focal_scale, frame_shift=given.frame_shift)
+        for _ in range(2):
+            best = self._best(base, self._varied(best, MOST_SHIFT))
+        if best.focal_scale != given.focal_scale:
+            best = self._best(best, [self._focused(best, self.scale(best) * scale) for scale in FINER_FOCAL_SCALES])
         return best
 
     def _varied(self, reading: Reading, most_shift: int, scales: Sequence[float] = FOCAL_SCALES) -> list[Reading]:
@@ -106,19 +110,18 @@ class Trial:
         focal_scale = self.given.focal_scale * scale
         return replace(reading, focal_scale=focal_scale if scale == 1 else float(f"{focal_scale:.3g}"))
 
-    def _best(self, readings: Sequence[Reading]) -> Reading:
-        return max([self.given, *readings], key=self._merit)
+    def _best(self, base: Reading, readings: Sequence[Reading]) -> Reading:
+        return max([base, *readings], key=partial(self._merit, base))
 
-    def _merit(self, reading: Reading) -> float:
+    def _merit(self, base: Reading, reading: Reading) -> float:
         """How far a reading lowers the logarithm of the errors, less a standard error and a price for each option."""
-        if not (changed := changes(self.given, reading)):
+        if not (changed := changes(base, reading)):
             return 0.0
-        gains = [logs for witness in self.witnesses if (logs := self._log_gains(witness, reading)) is not None]
-        if not gains:
-            return -math.inf
-        return sum(logs.mean() - logs.std() / len(logs) ** 0.5 for logs in gains) - OPTION_COST * len(changed)
+        gains = [logs for witness in self.witnesses if (logs := self._log_gains(witness, base, reading)) is not None]
+        cost = sum(FOCAL_COST if option == "focal_scale" else OPTION_COST for option in changed)
+        return sum(logs.mean() - logs.std() / len(logs) ** 0.5 for logs in gains) - cost if gains else -math.inf
 
-    def _log_gains(self, witness: Witness, reading: Reading) -> np.ndarray | None:
-        given, other = (np.log(self.errors(witness, each) + witness.noise) for each in (self.given, reading))
-        logs = (given - other)[np.isfinite(given - other)]
-        return logs if len(logs) >= max(FEWEST_PAIRS, LEAST_KEPT * len(given)) else None
+    def _log_gains(self, witness: Witness, base: Reading, reading: Reading) -> np.ndarray | None:
+        before, after = (np.log(self.errors(witness, each) + witness.noise) for each in (base, reading))
+        logs = (before - after)[np.isfinite(before - after)]
+        return logs if len(logs) >= max(min(FEWEST_PAIRS, len(before)), LEAST_KEPT * len(before)) else None

@@ -20,7 +20,7 @@ from whatwhere.recordings.recording import Reading, Recording
 
 MOST_FRAMES = 20_000  # Whose poses are looked at.
 STRETCH = 200  # Consecutive frames, of a recording that has more.
-MOSTLY = 0.7
+MOSTLY, HARDLY = 0.7, 0.1  # Shares of the pairs.
 MOST_JUMPS = 0.1  # Of the steps, which learning gets over.
 MOST_NAMES = 12
 PARALLAX_PIXELS = 1.0
@@ -67,6 +67,16 @@ class Verdict:
         """Whether there is no problem."""
         return not self.problems
 
+    @property
+    def summary(self) -> str:
+        """In one sentence."""
+        if not self.ok:
+            return f"Not OK: found a problem in {self.frames} frames."
+        if not self.conclusive:
+            return f"OK: nothing in {self.frames} frames contradicts the poses."
+        error = "" if (pixels := self.error_pixels()) is None else f", to {pixels} pixels"
+        return f"OK: the poses and intrinsics of {self.frames} frames explain the images{error}."
+
     def error_pixels(self, reading: Reading | None = None) -> float | None:
         """The median pair's error, as given or under another reading, at the size at which images were matched."""
         if self.trial is None:
@@ -106,7 +116,7 @@ def check(recording: Recording | str | Path, reading: Reading | None = None) -> 
     moving = [pair for pair in pairs if not pair.standing]
     candidates: list[Witness] = [Outlines.of(clips, posed)]
     # Among many pairs that stand or do not match, the one or two that are left are likely to be accidents.
-    if moving and len(moving) >= min(FEWEST_PAIRS, len(posed) - 1) and len(moving) > (1 - MOSTLY) ** 2 * len(pairs):
+    if len(moving) >= max(1, min(FEWEST_PAIRS, len(posed) - 1), HARDLY * len(pairs)):
         candidates.insert(0, Matches(moving))
     if witnesses := [witness for witness in candidates if witness.places]:
         places = [ends for witness in witnesses for ends in witness.places]
@@ -182,7 +192,7 @@ def _judged(verdict: Verdict, trial: Trial, clips: Sequence[Clip], pairs: Sequen
         return failed(f"The poses do not explain the images: {share}. {OTHER_CAUSES}")
     if isinstance(matches := trial.witnesses[0], Matches) and verdict.conclusive:
         turns = trial.rereader.motions(given, matches.places) * (1, 1, 1, 0)
-        if (matches.errors(turns, 1.0) < trial.errors(matches, given) + PARALLAX_PIXELS).mean() > 1 - (1 - MOSTLY) ** 2:
+        if (matches.errors(turns, 1.0) < trial.errors(matches, given) + PARALLAX_PIXELS).mean() > 1 - HARDLY:
             return replace(verdict, notices=[ONLY_TURNS])
     return verdict
 

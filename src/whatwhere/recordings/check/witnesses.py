@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatwhere.geometry.camera import Camera
-from whatwhere.recordings.check.pairs import Pair, Place, spread
+from whatwhere.recordings.check.pairs import Pair, Place, motion_sizes, spread
 from whatwhere.recordings.clip import Clip
 from whatwhere.recordings.poses import Matrices
 
@@ -21,6 +21,7 @@ MATCH_NOISE = 0.15  # Pixels.
 ALLOWED_PIXELS = 0.5
 ALLOWED_TURN = math.radians(0.6)  # Twice the deviation of a step between poses that are each 0.2 degrees off.
 ALLOWED_TRAVEL = 0.08  # Of the points' motion, for error in the direction of the step.
+ALLOWED_STEP = 0.1  # Of a step round an object, by which two positions may be off.
 ALLOWED_SIZE = 0.08  # Of a masked object's diameter, for rough masks and poses that teaching corrects.
 MOST_MASKS = 24
 MOST_MASK_PAIRS = 120
@@ -45,7 +46,7 @@ class Matches:
         self._slack += ALLOWED_SIZE * np.array([pair.object_size for pair in pairs])
         self._focal = np.array([pair.cameras[1].fx for pair in pairs])
         chosen = [pair.points[np.arange(POINTS) * len(pair.points) // POINTS] for pair in pairs]
-        self._first, self._second = (
+        self.first, self.second = (
             np.array([plane(points[:, end], pair.cameras[end]) for points, pair in zip(chosen, pairs, strict=True)])
             for end in (0, 1)
         )
@@ -56,8 +57,8 @@ class Matches:
 
     def errors(self, T_second_first: Matrices, focal_scale: float) -> Errors:
         """For one motion a pair."""
-        far = rays(self._first, focal_scale) @ T_second_first[:, :3, :3].mT
-        seen = rays(self._second, focal_scale)
+        far = rays(self.first, focal_scale) @ T_second_first[:, :3, :3].mT
+        seen = rays(self.second, focal_scale)
         angles = off_path(seen, far, unit(T_second_first[:, None, :3, 3]))
         # An angle covers more pixels off the axis.
         return np.median(angles * seen[..., 2] ** -1.5, axis=1) * self._focal * focal_scale
@@ -68,13 +69,14 @@ class Outlines:
 
     name = "outlines"
 
-    def __init__(self, hulls: dict[Place, tuple[np.ndarray, Camera]]) -> None:
+    def __init__(self, hulls: dict[Place, tuple[np.ndarray, Camera]], usual_turn: float) -> None:
         places = [(one, other) for one, other in combinations(hulls, 2) if one.clip == other.clip]
         self.places = [places[index] for index in spread(len(places), MOST_MASK_PAIRS)]
         outlines = {place: plane(*hull) for place, hull in hulls.items()}
-        self._first, self._second = (np.array([outlines[ends[end]] for ends in self.places]) for end in (0, 1))
+        self.first, self.second = (np.array([outlines[ends[end]] for ends in self.places]) for end in (0, 1))
         self._focal = np.array([hulls[second][1].fx for _, second in self.places])
         self.reach = np.array([np.ptp(hulls[second][0], axis=0).mean() for _, second in self.places])
+        self._allowed_turn = OFF_CENTRE_WEIGHT * (ALLOWED_TURN + ALLOWED_STEP * 2 * math.sin(usual_turn / 2))
         self.noise = MATCH_NOISE + OUTLINE_NOISE * self.reach
 
     @classmethod
@@ -86,18 +88,19 @@ class Outlines:
             frame = clips[place.clip].frames[place.frame]
             if frame.load_mask and frame.camera and (hull := _hull(frame.load_mask())) is not None:
                 hulls[place] = hull, frame.camera
-        return cls(hulls)
+        if not hulls:
+            return cls({}, 0.0)
+        poses = np.array([clips[clip].frames[frame].T_world_camera for clip, frame in posed])
+        return cls(hulls, float(np.median(motion_sizes(poses, np.roll(poses, 1, axis=0))[1])))
 
     def allowed(self, focal_scale: float) -> Errors:
         """The errors that rough masks and poses stay under."""
-        return ALLOWED_PIXELS + ALLOWED_SIZE * self.reach + OFF_CENTRE_WEIGHT * ALLOWED_TURN * self._focal * focal_scale
+        return ALLOWED_PIXELS + ALLOWED_SIZE * self.reach + self._allowed_turn * self._focal * focal_scale
 
     def errors(self, T_second_first: Matrices, focal_scale: float) -> Errors:
         """For one motion a pair."""
         baseline = unit(T_second_first[:, None, :3, 3])
-        cones = np.stack(
-            [rays(self._first, focal_scale) @ T_second_first[:, :3, :3].mT, rays(self._second, focal_scale)]
-        )
+        cones = np.stack([rays(self.first, focal_scale) @ T_second_first[:, :3, :3].mT, rays(self.second, focal_scale)])
         axes = unit(cones.mean(axis=2, keepdims=True))
         radii = np.linalg.norm(cones - axes, axis=-1).max(axis=-1)
         apart = (off_path(axes[1], axes[0], baseline)[:, 0] - radii.sum(axis=0)).clip(0)
