@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -40,7 +41,8 @@ def exploration_overview(exploration: Exploration, *, units: str = UNITS) -> Pic
     `units` is the ruler's word for the unit of the poses, such as "m".
     """
     steps = exploration.steps
-    rows, columns = (2, 2) if len(steps) >= 4 else (min(len(steps), 2), 1)
+    few = min(len(steps), 2)
+    rows, columns = (2, 2) if len(steps) >= 4 else (few, 1) if _shape(steps[-1]) >= 1 else (1, few)
     high = (HEIGHT - (rows - 1) * GAP) / rows
     wide = high * _shape(steps[-1])
     left = GAP + columns * (wide + GAP)
@@ -52,7 +54,7 @@ def exploration_overview(exploration: Exploration, *, units: str = UNITS) -> Pic
     _draw_map(_panel(figure, left, FOOTER, HEIGHT, HEIGHT), steps, units)
     looks = f"{len(steps)} look" + "s" * (len(steps) > 1)
     for x, title in ((left / 2, "What the camera saw"), (left + HEIGHT / 2, f"The map from above, after {looks}")):
-        place = {"transform": figure.dpi_scale_trans, "ha": "center"}
+        place: dict[str, Any] = {"transform": figure.dpi_scale_trans, "ha": "center"}
         figure.text(x, FOOTER + HEIGHT + 0.11, title, fontsize=11.5, color=INK, **place)
     return figure_pixels(figure)
 
@@ -146,7 +148,7 @@ def _draw_map(axes: Axes, steps: Sequence[Step], units: str) -> None:
     power = 10.0 ** math.floor(math.log10(side * stage.radius / 5))
     length = max(step * power for step in (1, 2, 5) if step * power <= side * stage.radius / 4.99)
     share, below = length / stage.radius / side, -FOOTER / HEIGHT / 2
-    ruler = {"color": INK, "transform": axes.transAxes, "clip_on": False}
+    ruler: dict[str, Any] = {"color": INK, "transform": axes.transAxes, "clip_on": False}
     axes.plot([0.99 - share, 0.99], [below, below], linewidth=1.1, marker="|", markersize=5, **ruler)
     axes.text(0.975 - share, below, f"{length:g} {units}", fontsize=9, ha="right", va="center", **ruler)
     keys = [Line2D([], [], color=LINE, marker="o", linewidth=1.2, label="camera")]
@@ -179,7 +181,7 @@ def _draw_path(axes: Axes, path: np.ndarray, headings: np.ndarray, side: float) 
         wedge = path[index] + [(0, 0), (x - y / 2, y + x / 2), (x + y / 2, y - x / 2)]
         axes.fill(*wedge.T, color=LINE, alpha=0.25, linewidth=0, zorder=2)
         axes.plot(*path[index], marker="o", markersize=15, color=LINE, markeredgecolor="white", zorder=5)
-        text = axes.text(*path[index], str(index + 1), color="white", ha="center", va="center_baseline", zorder=6)
+        text = axes.annotate(str(index + 1), path[index], color="white", ha="center", va="center_baseline", zorder=6)
         text.set(fontsize=7.5 if index < 99 else 5.5, fontweight="bold")
     return numbers
 
@@ -201,9 +203,10 @@ def _draw_labels(
             tag |= {"linewidth": 0.9, "linestyle": DASHES}
         text = axes.text(0, 0, name, fontsize=size, color=INK, ha="center", va="center", bbox=tag, parse_math=False)
         text.set(zorder=7, fontstyle="italic" if mapped.name is None else "normal")
-        half, box = text.get_window_extent().size / 2 + 0.33 * size * DPI / 72, boxes[mapped]
-        centres = (box.min + box.max) / 2 + np.array(PLACES) * (box.size / 2 + half)
-        places = [Bbox([c - half, c + half]) for c in centres.clip(axes.bbox.min + half, axes.bbox.max - half)]
+        half = np.array(text.get_window_extent().size) / 2 + 0.33 * size * DPI / 72
+        (low, high), (first, last) = boxes[mapped].get_points(), axes.bbox.get_points()
+        centres = (low + high) / 2 + np.array(PLACES) * ((high - low) / 2 + half)
+        places = [Bbox([centre - half, centre + half]) for centre in centres.clip(first + half, last - half)]
         costs = [
             4 * _covered(place, taken) + _covered(place, list(boxes.values())) + 0.04 * rank
             for rank, place in enumerate(places)

@@ -60,7 +60,8 @@ class Viewer:
             self.server = _LocalServer(HOST, _free_port(port), label="whatwhere", verbose=False)
         self.url = f"http://{HOST}:{self.server.get_port()}"
         gui, scene = self.server.gui, self.server.scene
-        gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False, brand_color=BLUE)
+        gui.configure_theme(show_logo=False, show_share_button=False, brand_color=BLUE)
+        gui.main_panel.dock_right()
         scene.configure_default_lights(cast_shadow=False)
         self.server.initial_camera.position, self.server.initial_camera.look_at = EYE, (0.0, 0.0, 0.1)
         self.server.initial_camera.fov = math.radians(45)
