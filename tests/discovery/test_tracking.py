@@ -48,6 +48,14 @@ def test_identical_parts_keep_their_ids_on_a_belt_and_pass_none_on(speed):
     assert one_id_each(given)
 
 
+def test_a_part_missed_on_its_second_frame_does_not_upset_those_behind_it():
+    scene = [{n: (50 * (frame - n) + 10, 40 + 5 * (n % 3)) for n in range(frame + 1)} for frame in range(14)]
+    del scene[8][7]
+    given = follow([{n: place for n, place in frame.items() if n in (0, 3, 5) or n > 6} for frame in scene])
+    del given[7]
+    assert one_id_each(given)
+
+
 def test_a_belt_may_stop_and_start():
     assert one_id_each(follow(belt(np.cumsum([0, 0, 0, 25, 25, 25] * 3))))
 

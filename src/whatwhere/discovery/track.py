@@ -13,6 +13,8 @@ FIRST_SPEED = 0.8  # A frame, before a second sighting has shown it.
 DEPTH_ERROR = 0.15  # Share of a single image's depth, and so of the parallax that follows from it.
 SIZE_RATE = 0.4  # How far the size moves towards each sighting's...
 CODE_RATE = 0.2  # ...and the code.
+YOUNG = 3  # Up to this many sightings, a track's velocity may rest on a wrong link...
+SURPRISE = 4.0  # ...and is measured afresh after a miss of this many standard deviations.
 NEAREST = 0.1  # A point that comes nearer than this share of its depth has passed the camera.
 
 Corners = Float[np.ndarray, "*batch 2 2"]  # Top left and bottom right, each as (x, y).
@@ -74,6 +76,8 @@ class Track:
         growth = np.where(whole, extent(corners) - extent(self.corners), 0)
         # A box that has merged with another's, or is partly hidden, says little about the centre.
         noise = (JITTER * self.size) ** 2 + growth**2
+        if self.sightings <= YOUNG and (miss**2 > SURPRISE**2 * (self.covariance[:, 0, 0] + noise)).any():
+            self.covariance = self.covariance + np.outer((self.missed, 1), (self.missed, 1)) * (miss @ miss)
         gain = self.covariance[:, 0] / (self.covariance[:, 0, 0] + noise)[:, None]
         self.covariance = self.covariance - gain[:, :, None] * self.covariance[:, None, 0]
         moved = self.corners + gain[:, 0] * miss + np.outer((-0.5, 0.5), SIZE_RATE * growth)

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from whatwhere.discovery.segmentation import Segmentation
-from whatwhere.discovery.track import FIRST_SPEED, JITTER, Corners, Cut, Track, extent, offset, size_of
+from whatwhere.discovery.track import FIRST_SPEED, JITTER, YOUNG, Corners, Cut, Track, extent, offset, size_of
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 
@@ -25,8 +25,9 @@ ENTERING = 2.0  # How much likelier, in log, one is new at the border than a tra
 HIDDEN = 0.7  # A track's odds fall with this power of the frames since it was seen.
 TAILS = 4.0  # Degrees of freedom of the Student's t distributions of errors.
 SIZE_JITTER = 0.2  # Of a box's log width and log height.
-GUIDES = 3  # A new track may move as one of this many neighbours does...
+GUIDES = 3  # A young track may move as one of this many neighbours does...
 GUIDE_ERROR = 0.2  # ...to within this share of its size.
+CONFORMITY = 3.0  # Log odds that it does, if they all move alike.
 SHIFT_TRACKS = 6  # A shift common to all is sought among the ways from this many tracks...
 SHIFT_OBJECTS = 24  # ...each to this many objects near it...
 SHIFT_COST = 1.5  # ...and must gain this much.
@@ -124,17 +125,22 @@ class Tracker:
         return {int(column): tracks[row] for row, column in zip(*_best_links(scores), strict=True)}
 
     def _motion(self, offsets: Float[np.ndarray, "tracks objects 2"], sizes: np.ndarray) -> Scores:
-        """The log density of each object's place. A track seen only once may also move as its neighbours do."""
+        """The log density of each object's place. A young track may also move as its neighbours do."""
         variances = np.array([track.covariance[:, 0, 0] / track.size**2 for track in self._tracks])
         densities = _density(offsets / sizes, np.sqrt(variances + JITTER**2)[:, None])
-        guides = [track for track in (*self._tracks, *self._departed) if track.sightings > 1]
+        settled = [track for track in (*self._tracks, *self._departed) if track.sightings > 1]
+        places = np.array([track.centre for track in settled])
         for row, track in enumerate(self._tracks):
-            if track.sightings == 1 and guides:
-                nearest = np.argsort(cdist([track.centre], [guide.centre for guide in guides])[0])[:GUIDES]
-                moves = (np.array([guides[n].velocity for n in nearest]) - track.velocity) * track.missed
-                guided = _density((offsets[row] - moves[:, None]) / sizes[row], GUIDE_ERROR * track.missed**0.5)
-                either = np.logaddexp(densities[row], np.logaddexp.reduce(guided) - np.log(len(nearest)))
-                densities[row] = either - np.log(2)
+            if track.sightings > YOUNG or settled in ([], [track]):
+                continue
+            nearest = np.argsort(np.square(places - track.centre).sum(1))[: GUIDES + 1]
+            velocities = np.array([settled[n].velocity for n in nearest if settled[n] is not track][:GUIDES])
+            moves = (velocities - track.velocity)[:, None] * track.missed
+            guided = _density((offsets[row] - moves) / sizes[row], GUIDE_ERROR * track.missed**0.5)
+            alike = np.ptp(velocities, axis=0).max() < GUIDE_ERROR * np.abs(velocities).max()
+            trust = CONFORMITY if alike and len(velocities) > 1 else 0.0
+            either = np.logaddexp(densities[row], trust + np.logaddexp.reduce(guided) - np.log(len(velocities)))
+            densities[row] = either - np.logaddexp(0, trust)
         return densities
 
     def _common_shift(
