@@ -120,6 +120,15 @@ def test_results_are_in_the_pixels_of_a_distorted_recording(clip, tmp_path):
     assert wrong[0] < 0.8 * wrong[1]
 
 
+def test_compressing_shrinks_overlays_and_keeps_their_pixels(clip, tmp_path):
+    image = next((clip / "images").iterdir())
+    assert whatwhere("segment", image, "--out", tmp_path / "a") == 0
+    assert whatwhere("segment", image, "--out", tmp_path / "b", "--compress") == 0
+    plain, compressed = sorted(tmp_path.glob("*/*.overlay.png"))
+    assert np.array_equal(pixels(plain), pixels(compressed))
+    assert compressed.stat().st_size < plain.stat().st_size
+
+
 def test_ids_beyond_16_bits_are_stored_as_colours(tmp_path):
     files.write_masks(tmp_path / "a.png", Segmentation(np.array([[0, 1 + 256 * 2 + 65536 * 3]], np.int32), None, ()))
     assert pixels(tmp_path / "a.png").tolist() == [[[0, 0, 0], [1, 2, 3]]]

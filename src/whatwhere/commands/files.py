@@ -19,6 +19,7 @@ from whatwhere.exports.drafts import Draft, write_whole
 from whatwhere.recordings.recording import Clip, Frame, Recording
 
 DECIMALS = 6
+UNCOMPRESSED = (cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE)
 
 
 def open_segmenter(model: Path | None) -> Segmenter:
@@ -75,9 +76,10 @@ def check_paths(sources: Sequence[Path], recording: Recording, paths: Iterable[P
         raise WhatwhereError(f"{first} already exists. Write the results elsewhere, or pass --overwrite.")
 
 
-def write_png(path: Path, pixels: np.ndarray) -> None:
+def write_png(path: Path, pixels: np.ndarray, *, compress: bool = True) -> None:
     """RGB or grey. Like every result, the file appears whole or not at all."""
-    _, encoded = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)
+    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    _, encoded = cv2.imencode(".png", ordered, () if compress else UNCOMPRESSED)
     write_whole(path, encoded.tobytes())
 
 

@@ -51,7 +51,7 @@ class Recognize:
 
         recording, library = open_recording(self.input, self.reading), Library(self.library)
         with ExitStack() as stack:
-            poses = self.bop and stack.enter_context(self._bop_file(self.bop, recording, library))
+            poses = None if self.bop is None else stack.enter_context(self._bop_file(self.bop, recording, library))
             for line in self._lines(recording, library, poses):
                 try:
                     print(line, flush=True)

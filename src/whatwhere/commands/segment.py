@@ -26,6 +26,8 @@ class Segment:
     """Write a coloured point cloud to cloud.ply, in the world's frame if the recording has poses."""
     video: bool = False
     """Write the overlays to overlay.mp4."""
+    compress: bool = False
+    """Compress the overlay images, to about half. That can take as long as the network does."""
     overwrite: bool = False
     """Replace earlier results. Inputs are never replaced."""
     reading: ReadingOptions = AS_STORED

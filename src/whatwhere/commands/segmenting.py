@@ -86,7 +86,7 @@ def segment(options: "Segment") -> None:
         jobs = (partial(_look, segmenter, batch) for batch in _batches(recording, _as_stored(recording, options)))
         seen: Iterable[list[Seen]] = stack.enter_context(closing(in_parallel(jobs)))
         seen = _tracked(seen) if options.track else seen
-        written = stack.enter_context(closing(in_parallel(partial(_write, out, batch) for batch in seen)))
+        written = stack.enter_context(closing(in_parallel(partial(_write, options, batch) for batch in seen)))
         coco = None
         for clip, results in groupby(chain.from_iterable(written), key=attrgetter("seen.source.clip")):
             if options.coco and coco is None:
@@ -146,11 +146,11 @@ def _tracked(batches: Iterable[list[Seen]]) -> Iterator[list[Seen]]:
             ]
 
 
-def _write(out: Path, batch: list[Seen]) -> list[Written]:
+def _write(options: "Segment", batch: list[Seen]) -> list[Written]:
     results = []
     for seen in batch:
         clip, frame = seen.source.clip, seen.source.frame
-        masks, depth, listing, picture = (files.result_path(out, clip, frame, suffix) for suffix in SUFFIXES)
+        masks, depth, listing, picture = (files.result_path(options.out, clip, frame, end) for end in SUFFIXES)
         found = stored_segmentation(seen.found, frame.lens)
         results.append(Written(seen, found, overlay(seen.source.stored, found.masks)))
         files.write_masks(masks, found)
@@ -158,7 +158,7 @@ def _write(out: Path, batch: list[Seen]) -> list[Written]:
             depth.unlink(missing_ok=True)  # Another model's, which --overwrite has allowed to go.
         else:
             files.write_array(depth, found.depth)
-        files.write_png(picture, results[-1].picture)
+        files.write_png(picture, results[-1].picture, compress=options.compress)
         files.write_json(listing, {"objects": [files.object_json(each) for each in found.objects]})
     return results
 
@@ -192,6 +192,6 @@ def _exported(
 def _file_names(clip: Clip, source: Path) -> dict[str, str]:
     """Each frame's image file by the frame's name, from the folder that is or holds the input."""
     root = source if source.is_dir() else source.parent
-    paths = [Path(os.path.relpath(file, root)) for file in clip.files]
+    paths = [Path(os.path.relpath(file, root)) for file in clip.files if clip.layout not in ("video", "bag")]
     names = [frame.name for frame in clip.frames] if len(paths) == len(clip.frames) else [path.stem for path in paths]
     return {name: path.as_posix() for name, path in zip(names, paths, strict=True)}

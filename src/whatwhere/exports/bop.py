@@ -33,7 +33,7 @@ class BopFile(Draft):
     def add(self, scene_id: int, image_id: int, belief: Belief, seconds: float = -1) -> None:
         """One image's objects, whose lengths are metres. `seconds` is the time that the whole image took."""
         for each in (belief, *belief.others):
-            if each.name in self._object_ids and each.T_object_camera is not None:
+            if each.name is not None and each.T_object_camera is not None:
                 T_camera_object = np.linalg.inv(each.T_object_camera)
                 R, t = _spaced(T_camera_object[:3, :3]), _spaced(T_camera_object[:3, 3] / METRES_PER_UNIT)
                 ids = f"{scene_id},{image_id},{self._object_ids[each.name]}"
