@@ -8,7 +8,7 @@ from typing import Annotated
 
 import tyro
 
-from benchmarks import check, clutter, eth80, gpu, kitchen, paper, rooms, speed, ycb14, ycb77
+from benchmarks import check, clutter, eth80, gpu, kitchen, memory, paper, rooms, rough, speed, still, ycb14, ycb77
 from benchmarks.results import RESULTS, Options, commit, hardware
 from benchmarks.rivals import protocols as rivals
 from whatwhere.errors import WhatwhereError
@@ -18,6 +18,12 @@ PROTOCOLS = {
     "dim-rooms": rooms.dim_rooms,
     "seeds": rooms.seeds,
     "kitchen": kitchen.kitchen,
+    "noisy-poses": rough.noisy_poses,
+    "tilted": rough.tilted,
+    "pets": still.pets,
+    "pets-tune": partial(still.pets, tuning=True),
+    "belt": still.belt,
+    "memory": memory.memory,
     "paper": paper.paper,
     "ycb14": ycb14.ycb14,
     "ycb14-paper": ycb14.ycb14_paper,
@@ -32,7 +38,7 @@ PROTOCOLS = {
     "gpu-baselines": rivals.gpu_baselines,
     "sprites": rivals.sprites,
 }
-UNRECORDED = ("eth80-tune",)  # Figures to tune on are not results.
+UNRECORDED = ("eth80-tune", "pets-tune")  # Figures to tune on are not results.
 
 
 def main(

@@ -69,6 +69,7 @@ def cached_recording(name: str, write: Callable[[Path], None]) -> Path:
     if not folder.exists():
         draft = folder.with_name(f"{name}.partial")
         shutil.rmtree(draft, ignore_errors=True)
+        draft.parent.mkdir(parents=True, exist_ok=True)
         write(draft)
         draft.rename(folder)
     return folder
@@ -77,12 +78,22 @@ def cached_recording(name: str, write: Callable[[Path], None]) -> Path:
 def simulated(world: World, clips: int, seed: int) -> Path:
     """Clips of a built-in world."""
     textures = data_folder("textures") if world == "dim-rooms" else None
-    name = f"{world}-{clips}-seed{seed}-{source_hash('whatwhere.sim.simulate')}"
+    name = f"{world}-{clips}-seed{seed}-{source_hash('whatwhere.sim.rooms')}"
     return cached_recording(name, lambda out: simulate(world, out, clips=clips, seed=seed, textures=textures))
 
 
+def measured(*arguments: str, allowed: tuple[int, ...] = (0,)) -> tuple[int, float]:
+    """The exit status and the peak memory, in gigabytes, of a `whatwhere` command in its own process."""
+    with subprocess.Popen([*COMMAND, *arguments], stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in allowed:
+        raise WhatwhereError(f"whatwhere {arguments[0]} ended with status {process.returncode}.")
+    return process.returncode, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
 def trained(
-    recording: Path, *, minutes: float, seed: int = 0, recipe: str = "fast", **sizes: float
+    recording: Path, *, minutes: float, seed: int = 0, recipe: str = "fast", still_camera: bool = False, **sizes: float
 ) -> tuple[Path, Training]:
     """A model from `whatwhere train`, run as its own process so that its time and memory can be measured."""
     learner = source_hash(
@@ -95,13 +106,9 @@ def trained(
         resumed = (folder / CHECKPOINT_FOLDER).exists()
         options = [f"--out={folder}", f"--recipe={recipe}", f"--minutes={minutes}", f"--seed={seed}", "--overwrite"]
         options += [f"--{name}={value}" for name, value in sizes.items()]
+        options += ["--still-camera"] * still_camera
         started = time.monotonic()
-        with subprocess.Popen([*COMMAND, "train", str(recording), *options], stdout=sys.stderr) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, LEARNING_FAILED):
-            raise WhatwhereError(f"Training ended with status {process.returncode}.")
-        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        status, peak_gigabytes = measured("train", str(recording), *options, allowed=(0, LEARNING_FAILED))
         taken = None if resumed else (time.monotonic() - started) / 60
-        record.write_text(json.dumps(asdict(Training(minutes, taken, peak_bytes / 1e9, process.returncode == 0))))
+        record.write_text(json.dumps(asdict(Training(minutes, taken, peak_gigabytes, status == 0))))
     return folder, Training(**json.loads(record.read_text()))

@@ -36,7 +36,7 @@ def kitchen(options: Options) -> Figures:
     model, training = trained(cached_recording("kitchen", write), minutes=2 if options.quick else 15, seed=options.seed)
     scores = evaluate(Recording(test_clips), Segmenter.load(model))
     targets = training.targets() | {
-        "abs_rel": target(scores.single_images.abs_rel, "<=", 0.20),
+        "abs_rel": target(scores.single_images.abs_rel, "<=", 0.15),
         "object_share": target(scores.single_images.object_share, "<", 0.02),
     }
     return scores.to_json() | {"training": asdict(training), "targets": targets}

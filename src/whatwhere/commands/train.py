@@ -16,10 +16,10 @@ LEARNING_FAILED = 3
 
 @dataclass(frozen=True)
 class Train:
-    """Learn objects, depth and positions from a recording with camera poses and no labels."""
+    """Learn objects, depth and positions from a recording, with no labels."""
 
     recording: Positional[Path]
-    """A recording with intrinsics and camera poses, in any format that `convert` reads."""
+    """A recording in any format that `convert` reads, with intrinsics and poses unless the camera is still."""
     out: Path
     """The model's folder. An unfinished run in it is resumed."""
     recipe: Literal["fast", "paper"] = "fast"
@@ -28,6 +28,10 @@ class Train:
     """How long the whole command takes."""
     seed: int = 0
     """Seeds the first weights and the order of the frames."""
+    still_camera: bool = False
+    """The camera is fixed. No poses or intrinsics are needed, and the model gives no depth."""
+    no_check: bool = False
+    """Train even if `check` finds that the poses do not explain the images."""
     width: float | None = None
     """Multiplies the channels of the paper recipe's networks."""
     batch: int | None = None
@@ -55,6 +59,8 @@ class Train:
             recipe=PaperRecipe(**sizes) if sizes else self.recipe,
             minutes=self.minutes,
             seed=self.seed,
+            still_camera=self.still_camera,
+            check=not self.no_check,
             overwrite=self.overwrite,
             steps=self.steps,
             started=started,
@@ -70,6 +76,7 @@ class Train:
             say(notice)
         say(f"Saved the model to {self.out}. Curves and pictures are in {report}.")
         if result.health.failures:
-            say(f"Learning has failed. {' '.join(result.health.failures)} Check the poses, or give more minutes.")
+            advice = "Give" if result.segmenter.config.still_camera else "Check the poses, or give"
+            say(f"Learning has failed. {' '.join(result.health.failures)} {advice} more minutes.")
             return LEARNING_FAILED
         return 0

@@ -96,6 +96,10 @@ class Predictor:
     """
 
     def __init__(self, segmenter: Segmenter, *, align: bool = True) -> None:
+        if segmenter.config.still_camera:
+            raise WhatwhereError(
+                "Prediction needs depth, and the camera of this model did not travel. Use segment --track instead."
+            )
         self.segmenter = segmenter
         self.aligns = align and isinstance(segmenter.config.recipe, FastRecipe)
 

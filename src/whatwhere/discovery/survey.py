@@ -4,12 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whatwhere.discovery.fixed.survey import MOST_PIXELS, FixedSurvey, survey_fixed
+from whatwhere.discovery.fixed.visits import long_clips
 from whatwhere.discovery.search.scene import search_scene
 from whatwhere.discovery.search.settings import SearchSettings
+from whatwhere.discovery.search.steadying import evened
 from whatwhere.discovery.search.still import sweep_still_world
 from whatwhere.discovery.search.window import Window
-from whatwhere.discovery.views import Views, working_camera
+from whatwhere.discovery.views import ASSUMED_VIEW, Views, working_camera
 from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.recording import Recording
 
 SHORTEST_CLIP = 3
@@ -20,6 +24,8 @@ LEAST_CLEAR = 0.02  # Share of pixels with a clear depth below which the poses e
 STRIDE_FACTORS = (1 / 27, 1 / 9, 1 / 3, 1, 3)
 CLEAR_BODY = 0.2  # Mean error that a body removes, beyond what false ones reach.
 MARGIN = 1.4  # The swept depths reach this factor beyond those seen.
+UNMOVED = 0.15  # Median error of a frame's busier half, below which no parallax is left to explain.
+NO_DEPTH = (1.0, 0.5, 2.0)  # The scale, near and far that a camera which does not travel is searched with.
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,18 @@ def middle_frames(views: Views, margin: int) -> list[tuple[int, int]]:
     return frames
 
 
-def survey(recording: Recording, pixels: int) -> Survey:
+def survey(recording: Recording, pixels: int, *, still_camera: bool = False) -> Survey | FixedSurvey:
     """Measure a recording at a working size of about `pixels`, or say why it cannot be learned from."""
-    views = _views(recording, pixels)
-    lengths = sorted(length for clip in range(views.clip_count) if (length := views.length(clip)) >= SHORTEST_CLIP)
+    longest = max((len(clip.frames) for clip in recording.clips), default=0)
+    if longest < SHORTEST_CLIP:
+        raise WhatwhereError(
+            f"The recording is too short: training needs {SHORTEST_CLIP} frames in a row, not {longest}."
+        )
+    lengths = sorted(length for clip in recording.clips if (length := len(clip.frames)) >= SHORTEST_CLIP)
     widest = max(1, (lengths[len(lengths) // 2] - 1) // (2 * SearchSettings().reach))
+    if still_camera:
+        return _survey_fixed(recording, pixels, widest)
+    views = _views(recording, pixels)
     while True:
         baseline, depths = _look(views)
         parallax = views.camera.fx * baseline / np.median(depths) if len(depths) else 0.0
@@ -53,10 +66,12 @@ def survey(recording: Recording, pixels: int) -> Survey:
             break
         wider = int(np.ceil(views.stride * ENOUGH_PARALLAX / max(parallax, ENOUGH_PARALLAX / 4)))
         views = replace(views, stride=min(wider, widest))
-    if baseline == 0:
-        raise WhatwhereError(
-            "The camera stands still or only turns, so the frames show no depth. Move it as you record."
-        )
+    if parallax < ENOUGH_PARALLAX / 4:
+        turning, fixed = (_unexplained(replace(views, freedom=freedom)) for freedom in ("turns", "fixed"))
+        if fixed < min(UNMOVED, 1.1 * turning + 0.01):
+            return _survey_fixed(recording, pixels, widest)
+        if turning < UNMOVED:
+            return _suit_objects(Survey(replace(views, freedom="turns", stride=1), *NO_DEPTH), widest)
     if not len(depths):
         raise WhatwhereError(
             "No depth explains these images with these camera poses. Check that the poses are camera-to-world with "
@@ -64,6 +79,31 @@ def survey(recording: Recording, pixels: int) -> Survey:
         )
     near, scale, far = np.quantile(depths, [0.01, 0.5, 0.99])
     return _suit_objects(Survey(views, float(scale), float(near / MARGIN), float(far * MARGIN)), widest)
+
+
+def _survey_fixed(recording: Recording, pixels: int, widest: int) -> Survey | FixedSurvey:
+    """Short clips never show what is behind an object, so they are searched for rigid motion instead."""
+    height, width = next(frame for clip in recording.clips for frame in clip.frames).load().shape[:2]
+    camera = Camera.from_fov(width, height, ASSUMED_VIEW)
+    views = Views(recording, working_camera(camera, max(MOST_PIXELS, pixels)), remembered=0, freedom="fixed")
+    if sum(views.length(clip) for clip in long_clips(views)) > recording.frame_count / 2:
+        return survey_fixed(views, pixels)
+    return _suit_objects(Survey(Views(recording, working_camera(camera, pixels), freedom="fixed"), *NO_DEPTH), widest)
+
+
+def _unexplained(views: Views) -> float:
+    """The error that is left at edges if the camera does not travel."""
+    errors = []
+    for frame in _few(middle_frames(views, SearchSettings().reach)):
+        window = _even_window(views, frame, 1.0)
+        busy = window.pixels[window.contrast >= np.median(window.contrast)]
+        errors.append(np.median(window.errors(window.projections(), busy, np.ones(1), worse_side=0.0)))
+    return float(np.median(errors))
+
+
+def _even_window(views: Views, frame: tuple[int, int], depth: float) -> Window:
+    window = Window.around(views, *frame, SearchSettings().reach)
+    return evened(window, np.full(window.contrast.shape, depth, np.float32)) or window
 
 
 def _suit_objects(found: Survey, widest: int) -> Survey:
@@ -88,18 +128,13 @@ def _few(frames: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _views(recording: Recording, pixels: int) -> Views:
-    longest = max((len(clip.frames) for clip in recording.clips), default=0)
-    if longest < SHORTEST_CLIP:
-        raise WhatwhereError(
-            f"The recording is too short: training needs {SHORTEST_CLIP} frames in a row, not {longest}."
-        )
     cameras = []
     for clip in recording.clips:
         for frame in clip.frames:
             if frame.camera is None or frame.T_world_camera is None:
                 raise WhatwhereError(
                     f"Training needs each frame's camera pose and intrinsics, and frame {frame.name} lacks them. "
-                    "Give a format that has them, or --poses and --intrinsics."
+                    "Give a format that has them, or --poses and --intrinsics. For a fixed camera, pass --still-camera."
                 )
             cameras.append(frame.camera)
     # Every other lens sees at least what the narrowest one does.
@@ -117,8 +152,8 @@ def _look(views: Views) -> tuple[float, np.ndarray]:
     baseline = float(np.quantile(list(travels.values()), 0.9)) / 1.5
     moving = [frame for frame, travel in travels.items() if travel > baseline / 2]
     far, near = (views.camera.fx * baseline / parallax for parallax in PARALLAX_RANGE)
-    chosen = _few(moving)
-    worlds = [sweep_still_world(Window.around(views, *frame, settings.reach), near, far, settings) for frame in chosen]
+    windows = (_even_window(views, frame, (near * far) ** 0.5) for frame in _few(moving))
+    worlds = [sweep_still_world(window, near, far, settings) for window in windows]
     depths = np.concatenate([world.depth[world.confidence > 0.3] for world in worlds])
     enough = len(depths) >= LEAST_CLEAR * len(worlds) * worlds[0].depth.size
     return baseline, depths if enough else np.empty(0)

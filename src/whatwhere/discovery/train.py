@@ -13,6 +13,7 @@ import torch
 from whatwhere.discovery.fast.learner import FastLearner
 from whatwhere.discovery.fast.network import FastNetwork
 from whatwhere.discovery.fast.recipe import FastRecipe
+from whatwhere.discovery.fixed.survey import FixedSurvey
 from whatwhere.discovery.health import Health, Trial, check_health, run_trials
 from whatwhere.discovery.model import ModelConfig, Network, Recipe, build_network, named_recipe
 from whatwhere.discovery.paper.learner import PaperLearner
@@ -23,6 +24,7 @@ from whatwhere.discovery.segmenter import Segmenter
 from whatwhere.discovery.survey import Survey, survey
 from whatwhere.discovery.views import Views
 from whatwhere.errors import WhatwhereError
+from whatwhere.recordings.check.verdict import require_agreement
 from whatwhere.recordings.recording import Recording
 from whatwhere.training.devices import best_device, seed_everything, spare_cores
 from whatwhere.training.loop import Learner, fit
@@ -56,6 +58,8 @@ def train(
     recipe: str | Recipe = "fast",
     minutes: float = 30,
     seed: int = 0,
+    still_camera: bool = False,
+    check: bool = True,
     overwrite: bool = False,
     steps: int | None = None,
     quiet: bool = False,
@@ -63,8 +67,9 @@ def train(
 ) -> TrainingResult:
     """Train for `minutes` in all and save the model to the folder `out`.
 
-    Nothing is written until the input has passed its checks. An interrupted run resumes when it is called again with
-    the same recording, recipe and seed. With `overwrite`, a model in `out` stays until the new one is saved.
+    With `still_camera`, no poses or intrinsics are needed, and the model gives no depth. Otherwise the poses must
+    explain the images, unless `check` is off. Nothing is written until the input has passed. An interrupted run
+    resumes when it is called again alike. With `overwrite`, a model in `out` stays until the new one is saved.
     `steps` ends training after so many steps, which makes it reproducible on a CPU. `started` is the
     `time.monotonic()` from which the minutes count, if that was before this call.
     """
@@ -75,18 +80,21 @@ def train(
     check_out(out, overwrite=overwrite)
     if not isinstance(recording, Recording):
         recording = Recording.open(recording)
-    run = describe_run(recording, recipe, seed)
+    run = describe_run(recording, recipe, seed) | {"--still-camera": still_camera or None}
     resuming = can_resume(out, run, overwrite=overwrite)
+
+    if check and not still_camera:
+        require_agreement(recording)
 
     budget = 60 * minutes
     device = best_device()
     kept_back = min(CLOSING_SECONDS if device.type == "cpu" else GPU_CLOSING_SECONDS, CLOSING_SHARE * budget)
-    found = survey(recording, recipe.pixels)
-    if device.type != "cpu":
+    found = survey(recording, recipe.pixels, still_camera=still_camera)
+    config = _config(recipe, found)
+    if device.type != "cpu" and isinstance(found, Survey):
         found = replace(found, views=replace(found.views, remembered=REMEMBERED_FOR_GPU))
     _proofread(found.views, seconds=PROOFREADING_SHARE * budget)
     seed_everything(seed)
-    config = ModelConfig(recipe, found.views.camera, found.scale, found.views.stride)
     network = build_network(config).to(device)
     if (spent := time.monotonic() - started) >= budget - kept_back:
         raise WhatwhereError(
@@ -98,7 +106,7 @@ def train(
     elif not quiet:
         print(f"Resuming the unfinished run in {out}.", file=sys.stderr)
     checkpoint = out / CHECKPOINT_FOLDER
-    with _learner(network, found, recipe, folder=checkpoint, seed=seed, device=device) as learner:
+    with _learner(network, found, config.recipe, folder=checkpoint, seed=seed, device=device) as learner:
         seconds = budget - kept_back - (time.monotonic() - started)
         history = fit(learner, folder=checkpoint, seconds=seconds, steps=steps, quiet=quiet)
     save_model(out, config.to_json(), network)
@@ -118,18 +126,28 @@ def _check_numbers(minutes: float, seed: int, steps: int | None) -> None:
         raise WhatwhereError(f"The steps must be at least 1, not {steps}.")
 
 
+def _config(recipe: Recipe, found: Survey | FixedSurvey) -> ModelConfig:
+    views = found.views
+    if isinstance(found, Survey) and views.freedom == "travels":
+        return ModelConfig(recipe, views.camera, found.scale, views.stride)
+    if not isinstance(recipe, FastRecipe):
+        raise WhatwhereError("The paper recipe needs a camera that travels. For this one, use the fast recipe.")
+    if isinstance(found, FixedSurvey):
+        recipe = recipe.on_crops(views.camera.width * views.camera.height, found.crop)
+    return ModelConfig(recipe.without_depth(), views.camera, 1.0, views.stride, still_camera=True)
+
+
 def _proofread(views: Views, *, seconds: float) -> None:
     """Load every frame, or as many as time allows from all over the recording, so that a bad one raises now."""
     deadline = time.monotonic() + seconds
-    frames = [(clip, index) for clip in range(views.clip_count) for index in range(views.length(clip))]
-    for choice in np.random.default_rng(0).permutation(len(frames)):
-        views.image(*frames[choice])
+    for frame in views.shuffled(np.random.default_rng(0)):
+        views.image(*frame)
         if time.monotonic() > deadline:
             return
 
 
 def _learner(
-    network: Network, found: Survey, recipe: Recipe, *, folder: Path, seed: int, device: torch.device
+    network: Network, found: Survey | FixedSurvey, recipe: Recipe, *, folder: Path, seed: int, device: torch.device
 ) -> AbstractContextManager[Learner]:
     if isinstance(network, FastNetwork) and isinstance(recipe, FastRecipe):
         processes = 0 if device.type == "cpu" else spare_cores()

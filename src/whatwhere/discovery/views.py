@@ -1,9 +1,10 @@
 """A recording as the learners see it: every frame through one small camera."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from whatwhere.recordings.recording import Recording
 
 SIDE_MULTIPLE = 16  # The networks halve an image four times.
 REMEMBERED = 2048  # Frames at the working size: about 100 MB.
+ASSUMED_VIEW = math.radians(60)  # Of a fixed camera without intrinsics. Nothing that it reports depends on it.
 SAME_LENS = 0.05  # Pixels by which two cameras' intrinsics may differ and need no resampling.
 
 
@@ -55,6 +57,8 @@ class Views:
     camera: Camera
     stride: int = 1
     remembered: int = REMEMBERED
+    freedom: Literal["travels", "turns", "fixed"] = "travels"
+    """What counts of the poses. A fixed camera needs none, nor intrinsics."""
 
     @property
     def clip_count(self) -> int:
@@ -70,24 +74,41 @@ class Views:
 
     def _load(self, clip: int, index: int) -> UInt8[np.ndarray, "h w 3"]:
         frame = self.recording.clips[clip].frames[index]
+        if self.freedom == "fixed":
+            return resize_image(frame.load(), self.camera.width, self.camera.height)
         if frame.camera is None:
             raise WhatwhereError(f"Frame {frame.name} has no intrinsics.")
         return resample(frame.load(), frame.camera, self.camera)
 
     def pose(self, clip: int, index: int) -> Float[np.ndarray, "4 4"]:
         """`T_world_camera`."""
+        if self.freedom == "fixed":
+            return np.eye(4)
         frame = self.recording.clips[clip].frames[index]
         if frame.T_world_camera is None:
             raise WhatwhereError(f"Frame {frame.name} has no camera pose.")
+        if self.freedom == "turns":
+            return np.column_stack([frame.T_world_camera[:, :3], (0, 0, 0, 1)])
         return frame.T_world_camera
 
-    def times(self, clip: int) -> Float[np.ndarray, " n"]:
-        """When each frame was taken, in units of the clip's usual gap, so that dropped frames show."""
+    @cached_property
+    def times(self) -> Callable[[int], Float[np.ndarray, " n"]]:
+        """When each of a clip's frames was taken, in units of its usual gap, so that dropped frames show."""
+        return lru_cache(self._times)
+
+    def _times(self, clip: int) -> Float[np.ndarray, " n"]:
         times = np.array([frame.time for frame in self.recording.clips[clip].frames], dtype=np.float64)
         gaps = np.diff(times)
         if len(gaps) == 0 or not (gaps > 0).all():
             return np.arange(len(times), dtype=np.float64)
         return np.asarray((times - times[0]) / np.median(gaps))
+
+    def shuffled(self, rng: np.random.Generator, margin: int = 0) -> Iterator[tuple[int, int]]:
+        """Clip and number of every frame that has `margin` others on either side, in a random order."""
+        ends = np.cumsum([0, *(max(self.length(clip) - 2 * margin, 0) for clip in range(self.clip_count))])
+        for choice in rng.permutation(ends[-1]):
+            clip = int(np.searchsorted(ends, choice, side="right")) - 1
+            yield clip, int(margin + choice - ends[clip])
 
     def up(self, clip: int) -> Float[np.ndarray, "3"]:
         """The clip's mean up direction, in the world's frame."""

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from whatwhere.discovery.health import Health
+from whatwhere.discovery.health import Health, Trial
 from whatwhere.discovery.model import recipe_name
 from whatwhere.discovery.train import TrainingResult
 from whatwhere.report.page import Section, write_page
-from whatwhere.report.pictures import depth_picture, flow_picture, overlay
+from whatwhere.report.pictures import Picture, depth_picture, flow_picture, overlay
 from whatwhere.report.plots import curves
 
 SHOWN_TRIALS = 8
@@ -14,35 +14,39 @@ SHOWN_TRIALS = 8
 
 def health_rows(health: Health) -> list[tuple[str, str]]:
     """A label and a formatted value for each sign of learning."""
-    return [
+    rows = [
         ("Objects per image", f"{health.objects_per_image:.1f}"),
         ("Pixels called objects", f"{health.object_share:.1%}"),
-        ("Spread of depth within an image", f"{health.depth_spread:.0%} of its median"),
-        ("Next-frame error", f"{health.error_ratio:.0%} of copying the last frame"),
     ]
+    if health.depth_spread is not None:
+        rows.append(("Spread of depth within an image", f"{health.depth_spread:.0%} of its median"))
+        rows.append(("Next-frame error", f"{health.error_ratio:.0%} of copying the last frame"))
+    return rows
+
+
+def _pictures(trial: Trial) -> dict[str, Picture]:
+    row = {"Image": trial.current, "Objects": overlay(trial.current, trial.found.masks)}
+    if trial.forecast is None or trial.following is None or trial.found.depth is None:
+        return row
+    return row | {
+        "Depth": depth_picture(trial.found.depth),
+        "Flow": flow_picture(trial.forecast.flow),
+        "Warped": trial.forecast.warped,
+        "Imagined": trial.forecast.imagined,
+        "Predicted next": trial.forecast.image,
+        "Actual next": trial.following,
+    }
 
 
 def write_training_report(path: Path, result: TrainingResult, *, source: str) -> None:
     """A page of the run's health, pictures, curves and settings. `source` names the recording."""
     config = result.segmenter.config
-    pictures = [
-        {
-            "Image": trial.current,
-            "Objects": overlay(trial.current, trial.forecast.segmentation.masks),
-            "Depth": depth_picture(trial.forecast.segmentation.depth),
-            "Flow": flow_picture(trial.forecast.flow),
-            "Warped": trial.forecast.warped,
-            "Imagined": trial.forecast.imagined,
-            "Predicted next": trial.forecast.image,
-            "Actual next": trial.following,
-        }
-        for trial in result.trials[:SHOWN_TRIALS]
-    ]
+    pictures = [_pictures(trial) for trial in result.trials[:SHOWN_TRIALS]]
     run = [
         ("Recording", source),
         ("Recipe", recipe_name(config.recipe)),
         ("Working size", f"{config.camera.width}x{config.camera.height}"),
-        ("Typical depth", f"{config.scale:.3g}"),
+        ("Typical depth", "unknown" if config.still_camera else f"{config.scale:.3g}"),
         ("Frame spacing", str(config.stride)),
     ]
     for last in result.history[-1:]:
@@ -53,7 +57,7 @@ def write_training_report(path: Path, result: TrainingResult, *, source: str) ->
             f"Measured without ground truth on {len(result.trials)} random frames of the training recording.",
             table=health_rows(result.health),
         ),
-        Section("What it sees", "Objects and depth come from the one image. Bright is near.", grid=pictures),
+        Section("What it sees", "Each row comes from the one image. In depth, bright is near.", grid=pictures),
         Section("Curves", "Loss terms and other figures against the minutes of training.", curves(result.history)),
         Section("Run", table=run),
     ]

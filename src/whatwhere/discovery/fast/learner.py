@@ -14,6 +14,8 @@ from whatwhere.discovery.fast.network import FastNetwork
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.searchers import Searchers
 from whatwhere.discovery.fast.teacher import Teacher
+from whatwhere.discovery.fixed.survey import FixedSurvey
+from whatwhere.discovery.fixed.teacher import FixedTeacher
 from whatwhere.discovery.losses import prediction_losses
 from whatwhere.discovery.survey import Survey
 from whatwhere.discovery.triplets import sample_triplets
@@ -34,7 +36,7 @@ class FastLearner:
     def __init__(
         self,
         network: FastNetwork,
-        survey: Survey,
+        survey: Survey | FixedSurvey,
         recipe: FastRecipe,
         *,
         folder: Path,
@@ -42,8 +44,12 @@ class FastLearner:
         device: torch.device,
         processes: int = 0,
     ) -> None:
-        self.teacher = Teacher(survey, recipe.search, seed)
-        self.searchers = Searchers.start(processes, survey, recipe, seed, folder) if processes else None
+        self.teacher: Teacher | FixedTeacher
+        if isinstance(survey, FixedSurvey):
+            self.teacher, self.searchers = FixedTeacher(survey, seed), None
+        else:
+            self.teacher = Teacher(survey, recipe.search, seed)
+            self.searchers = Searchers.start(processes, survey, recipe, seed, folder) if processes else None
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = Muon(network.parameters(), recipe.learning_rate, recipe.weight_decay)
         shelf = (folder / "lessons", recipe.recent_share, recipe.most_lessons)
@@ -51,7 +57,7 @@ class FastLearner:
         self.survey, self.device = survey, device
         self.recipe = recipe if device.type == "cpu" else recipe.on_gpu()
         self.rng = np.random.default_rng([seed, self.shelf.count])
-        self.scarcity = max(0.0, 1 - len(self.teacher.frames) / recipe.few_frames)
+        self.scarcity = max(0.0, 1 - self.teacher.size / recipe.few_frames)
         self.steps, self.searches_due = 0, 0.0
         self._bodies: deque[int] = deque(maxlen=SEARCHED_TOGETHER)
         self._lesson_losses = ReplayedLosses(self._losses_on, network.parameters())
@@ -65,7 +71,7 @@ class FastLearner:
         self._search(progress)
         lessons, pairs = self.shelf.draw(recipe.batch, self.rng)
         terms = self._lesson_losses(*lessons, paired=pairs >= 2)
-        if self.steps % recipe.predict_every == 0 and progress >= recipe.guided_from:
+        if recipe.prediction_weight and self.steps % recipe.predict_every == 0 and progress >= recipe.guided_from:
             with mixed_precision(self.device):
                 terms |= self._prediction_losses()
         self.steps += 1
@@ -84,14 +90,14 @@ class FastLearner:
         self.shelf.close()
 
     def _losses_on(self, *lessons: Tensor, paired: bool) -> dict[str, Tensor]:
-        recipe, network, camera = self.recipe, self.network, self.survey.views.camera
+        recipe, network, camera = self.recipe, self.network, self.teacher.camera
         batch = make_batch(vary(Stack(*lessons), camera, recipe, self.scarcity))
         with mixed_precision(self.device):
             terms = map_losses(network.maps(batch.images, camera), batch, recipe)
             return terms | pair_losses(network.reader, batch, recipe) if paired else terms
 
     def _search(self, progress: float) -> None:
-        recipe, shelf, frames = self.recipe, self.shelf, len(self.teacher.frames)
+        recipe, shelf, frames = self.recipe, self.shelf, self.teacher.size
         count = min(SEARCHED_TOGETHER, frames)
         enough = frames * (1 + recipe.most_passes * progress) if progress < recipe.search_until else count
         guide = self.network if progress >= recipe.guided_from else None
@@ -118,5 +124,5 @@ class FastLearner:
         previous, following = (network.perceive(triplets.images[:, n], views.camera) for n in (0, 2))
         network.unet.requires_grad_(True)
         network.train()
-        terms = prediction_losses(network, triplets, (previous, current, following), views.camera, self.survey.scale)
+        terms = prediction_losses(network, triplets, (previous, current, following), views.camera, network.scale)
         return {name: self.recipe.prediction_weight * terms[name] for name in PREDICTION_TERMS}

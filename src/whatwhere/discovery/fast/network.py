@@ -31,7 +31,7 @@ class FastNetwork(nn.Module):
     def __init__(self, recipe: FastRecipe, scale: float) -> None:
         super().__init__()
         self.scale, self.threshold = scale, recipe.object_threshold
-        self.unet = UNet(recipe.channels)
+        self.unet = UNet(recipe.channels, recipe.context)
         self.reader = PortraitReader(recipe.code_size, recipe.yaw_bins)
         self.imagination = Imagination(
             recipe.imagination_channels, recipe.imagination_downscale, recipe.enough_coverage

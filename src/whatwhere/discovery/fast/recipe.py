@@ -11,6 +11,8 @@ class FastRecipe:
     """Larger frames are shrunk to about this many pixels."""
     channels: tuple[int, ...] = (32, 48, 96, 128)
     """Of the U-Net, from half the image's size down to a sixteenth."""
+    context: bool = True
+    """The U-Net knows each pixel's ray and sees the whole image, as depth needs. Without, it can learn from crops."""
     imagination_channels: tuple[int, ...] = (16, 24, 32)
     imagination_downscale: int = 4
     enough_coverage: float = 0.4
@@ -59,6 +61,15 @@ class FastRecipe:
     """Steps between those that add the paper's prediction objective."""
     triplets: int = 2
     prediction_weight: float = 1e-3
+
+    def without_depth(self) -> "FastRecipe":
+        """For a camera that does not travel."""
+        return replace(self, depth_weight=0.0, prediction_weight=0.0, yaw_weight=0.0)
+
+    def on_crops(self, pixels: int, side: int) -> "FastRecipe":
+        """For squares cut from a fixed camera's frames of `pixels`. They are cheap, and only pasting makes crowds."""
+        batch = max(round(self.batch * self.pixels / side**2 / 4) * 4, 8)
+        return replace(self, pixels=pixels, context=False, batch=batch, searches_per_step=2.0, paste_chance=0.6)
 
     def on_gpu(self) -> "FastRecipe":
         """Batches that fill a GPU. Prediction steps, which wait for the host, are larger and rarer."""

@@ -19,7 +19,7 @@ from whatwhere.discovery.fast.network import FastNetwork
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.teacher import Teacher
 from whatwhere.discovery.survey import Survey
-from whatwhere.discovery.views import Views
+from whatwhere.discovery.views import REMEMBERED
 from whatwhere.training.processes import Processes, packed
 from whatwhere.training.storage import serialize, write_atomically
 
@@ -67,7 +67,7 @@ class Searchers:
         loader, guide = packed(survey.views.recording.clips[0].frames[0].load), folder / "guide.safetensors"
         if loader is None or len(loader) > LARGEST_LOADER:
             return None
-        views = Views(survey.views.recording, survey.views.camera, survey.views.stride)
+        views = replace(survey.views, remembered=REMEMBERED)
         package = packed(_Searcher(replace(survey, views=views), recipe, seed, guide))
         return None if package is None else cls(count, package, guide)
 

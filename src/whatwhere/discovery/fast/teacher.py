@@ -30,6 +30,7 @@ class Teacher:
         _, first, sizes = np.unique(frames[:, 0], return_index=True, return_counts=True)
         turn = (np.arange(len(frames)) - first.repeat(sizes) + rng.random(len(frames))) / sizes.repeat(sizes)
         self.frames: list[list[int]] = frames[np.argsort(turn)].tolist()
+        self.camera, self.size = survey.views.camera, len(self.frames)
 
     def teach(self, first: int, count: int, network: FastNetwork | None) -> list[Lesson]:
         """Lessons number `first` onwards, guided by `network` if there is one."""

@@ -65,13 +65,13 @@ class Context(nn.Module):
 class UNet(nn.Module):
     """It works at half the image's size and below, and gives four pixels' answers for each finest cell."""
 
-    def __init__(self, channels: tuple[int, ...]) -> None:
+    def __init__(self, channels: tuple[int, ...], context: bool = True) -> None:
         super().__init__()
         self.stem = Layer(3, channels[0], kernel=4, stride=2)
         self.downs = nn.ModuleList(Layer(fine, coarse, stride=2) for fine, coarse in pairwise(channels))
-        self.place = nn.Linear(2, channels[2], bias=False)
+        self.place = nn.Linear(2, channels[2], bias=False) if context else None
         self.encoders = nn.ModuleList(Layer(width, width) for width in channels)
-        self.context = Context(channels[-1])
+        self.context = Context(channels[-1]) if context else None
         self.bottom = Layer(channels[-1], channels[-1])
         self.ups = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(channels))
         self.decoders = nn.ModuleList(Layer(width, width) for width in channels[:-1])
@@ -89,11 +89,12 @@ class UNet(nn.Module):
         skips = [self.encoders[0](x, x)]
         for level, (down, encoder) in enumerate(zip(self.downs, self.encoders[1:], strict=True), start=1):
             x = down(skips[-1])
-            if level == 2:
+            if level == 2 and self.place is not None:
                 x = x + self.place(2 * rays[4::8, 4::8].to(dtype)).permute(2, 0, 1)
             skips.append(encoder(x, x))
-        cell = 2 ** len(skips)
-        x = self.context(skips[-1], rays[cell // 2 :: cell, cell // 2 :: cell].to(dtype))
+        x, cell = skips[-1], 2 ** len(skips)
+        if self.context is not None:
+            x = self.context(x, rays[cell // 2 :: cell, cell // 2 :: cell].to(dtype))
         x = self.bottom(x, x)
         for level in reversed(range(len(self.ups))):
             coarse = x

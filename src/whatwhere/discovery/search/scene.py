@@ -10,7 +10,7 @@ from jaxtyping import Float32, Integer, UInt8
 from whatwhere.discovery.search.bodies import Body, Evidence, convincing, grow, merged, truly_moves
 from whatwhere.discovery.search.fitting import Motion
 from whatwhere.discovery.search.settings import SearchSettings
-from whatwhere.discovery.search.steadying import steadied
+from whatwhere.discovery.search.steadying import evened, steadied
 from whatwhere.discovery.search.still import StillWorld, calibrate, sweep_still_world
 from whatwhere.discovery.search.window import Window
 
@@ -50,8 +50,9 @@ def search_scene(
     """Find depth and moving bodies in a frame whose still world lies between `near` and `far`."""
     prior = None if guide is None else guide.depth
     still = sweep_still_world(window, near, far, settings, prior)
-    if corrected := steadied(window, still.depth):
-        window, still = corrected, sweep_still_world(corrected, near, far, settings, prior)
+    for correct in (evened, steadied):
+        if corrected := correct(window, still.depth):
+            window, still = corrected, sweep_still_world(corrected, near, far, settings, prior)
     window = calibrate(window, still.depth, settings)
     error, unexplained = (
         window.errors(window.projections(), window.pixels, still.depth[..., None], worse_side=side, shadow=shadow)[
