@@ -54,7 +54,7 @@ def corrupted(recording: Recording, out: Path, *mistakes: str, seed: int = 0) ->
         folder.mkdir(parents=True, exist_ok=True)
         entries = []
         for frame, file, pose in zip(frames, clip.files, poses, strict=True):
-            assert (camera := frame.camera) is not None
+            camera = frame.camera
             lens = {"fl_x": camera.fx * scale, "fl_y": camera.fy * scale, "cx": camera.cx, "cy": camera.cy}
             entries.append({"file_path": file, "transform_matrix": pose.tolist()} | lens)
         if clip.transforms is not None:

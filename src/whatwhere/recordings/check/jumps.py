@@ -1,17 +1,20 @@
 """Poses that jump while the images do not."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from whatwhere.recordings.check.pairs import STANDING_TURN, Matcher, Pair, Place, motion_sizes
+from whatwhere.recordings.check.matching import STILL_PIXELS
+from whatwhere.recordings.check.pairs import STANDING_SHIFT, STANDING_TURN, Matcher, Place, motion_sizes
 from whatwhere.recordings.check.witnesses import Matches
 from whatwhere.recordings.clip import Clip
 from whatwhere.recordings.poses import inverted
 
 SUDDEN = 5.0  # Times the usual step nearby.
+SUDDEN_TURN = math.radians(8)  # A turn is also sudden if it is this much over twice the usual one.
 NEARBY = 7  # Steps on either side.
 LEAST_SHIFT = 0.01  # Metres.
 MOST_TESTED = 24
@@ -39,27 +42,35 @@ def find_jumps(clips: Sequence[Clip], posed: Sequence[Place], matcher: Matcher) 
     if len(starts) < 3:
         return Jumps([], [], 0.0, 0)
     shifts, turns = motion_sizes(poses[starts], poses[starts + 1])
-    suddenness = np.maximum(_suddenness(shifts, LEAST_SHIFT), _suddenness(turns, STANDING_TURN))
-    sudden = [step for step in np.argsort(-suddenness, kind="stable") if suddenness[step] > SUDDEN]
+    usual_shifts, usual_turns = _usual(shifts, LEAST_SHIFT), _usual(turns, STANDING_TURN)
+    sudden_turns = np.minimum(SUDDEN * usual_turns, 2 * usual_turns + SUDDEN_TURN)
+    suddenness = np.maximum(shifts / (SUDDEN * usual_shifts), turns / sudden_turns)
+    sudden = [step for step in np.argsort(-suddenness, kind="stable") if suddenness[step] > 1]
 
-    def matched(step: int) -> Pair | None:
-        return next(matcher.ladder(posed[starts[step]], [posed[starts[step] + 1]]), None)
+    def measured(step: int) -> tuple[float, float, float]:
+        """The error, the parallax and the allowance. NaN if the frames do not match."""
+        start = starts[step]
+        if (pair := next(matcher.ladder(posed[start], [posed[start + 1]]), None)) is None:
+            return math.nan, math.nan, math.nan
+        witness, motion = Matches([pair]), inverted(poses[[start + 1]]) @ poses[[start]]
+        return witness.errors(motion, 1.0)[0], witness.parallax(motion)[0], witness.allowed(1.0)[0]
 
     def is_contradicted(step: int) -> bool:
-        if (pair := matched(step)) is None:
-            return False
-        start, witness = starts[step], Matches([pair])
-        error = witness.errors(inverted(poses[[start + 1]]) @ poses[[start]], 1.0)
-        if error[0] > CONFIRMING * witness.allowed(1.0)[0]:
+        error, parallax, allowed = measured(step)
+        if error > CONFIRMING * allowed or (parallax < STILL_PIXELS and shifts[step] > STANDING_SHIFT):
             return True
         # A jump along the way keeps every point on its line, but the points move no farther than usual.
-        nearby = [each for each in range(max(step - 2, 0), min(step + 3, len(starts))) if suddenness[each] < SUDDEN]
-        usual = max(nearby, key=lambda each: shifts[each], default=None)
-        if usual is None or pair.object_size or shifts[step] < SUDDEN * max(shifts[usual], LEAST_SHIFT):
+        nearby = [
+            each
+            for each in range(max(step - 2, 0), min(step + 3, len(starts)))
+            if SUDDEN * shifts[each] < shifts[step] and posed[starts[each]].clip == posed[starts[step]].clip
+        ]
+        if not nearby or math.isnan(error):
             return False
-        other = matched(usual)
-        same_clip = other is not None and other.places[0].clip == pair.places[0].clip
-        return other is not None and same_clip and pair.travel < SUDDEN / 2 * other.travel
+        usual = max(nearby, key=lambda each: shifts[each])
+        usual_error, usual_parallax, _ = measured(usual)
+        expected = (usual_parallax - CONFIRMING * usual_error) * shifts[step] / max(shifts[usual], LEAST_SHIFT)
+        return expected > SUDDEN / 2 * max(parallax, allowed)
 
     tested = sudden[:MOST_TESTED]
     ends = sorted(starts[step] + 1 for step in tested if is_contradicted(step))
@@ -79,7 +90,7 @@ def find_jumps(clips: Sequence[Clip], posed: Sequence[Place], matcher: Matcher) 
     return Jumps(outliers, breaks, share, len(sudden) - len(tested))
 
 
-def _suddenness(steps: np.ndarray, least: float) -> np.ndarray:
-    """Each step over the median of those nearby."""
+def _usual(steps: np.ndarray, least: float) -> np.ndarray:
+    """The median of the steps near each."""
     windows = sliding_window_view(np.pad(steps, NEARBY, mode="symmetric"), 2 * NEARBY + 1)
-    return steps / np.maximum(np.median(windows, axis=1), least)
+    return np.maximum(np.median(windows, axis=1), least)

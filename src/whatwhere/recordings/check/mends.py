@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from itertools import product
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -70,14 +69,16 @@ class Rereader:
         """The reading with each choice of direction, axes and quaternion order."""
         stored, given = self._stored, self.reading
 
-        def choices(option: str, values: Sequence[str], own: str | None) -> list[str | None]:
-            default = getattr(given, option) if getattr(given, option) == own else None
-            return [default, *(value for value in values if value != own)]
+        def choices(values: Sequence[Any], chosen: str | None, own: str | None) -> list[Any]:
+            """The format's own value is spelt out only if the user did so."""
+            return [own if chosen == own else None, *(value for value in values if value != own)]
 
-        axes = choices("camera_axes", get_args(Axes), stored.axes)
-        orders = choices("quaternion_order", get_args(QuaternionOrder), stored.quaternion_order)
-        names = ("invert_poses", "camera_axes", "quaternion_order")
-        return [replace(given, **dict(zip(names, each, strict=True))) for each in product((False, True), axes, orders)]  # type: ignore[arg-type]
+        return [
+            replace(given, invert_poses=invert, camera_axes=axes, quaternion_order=order)
+            for invert in (False, True)
+            for axes in choices(get_args(Axes), given.camera_axes, stored.axes)
+            for order in choices(get_args(QuaternionOrder), given.quaternion_order, stored.quaternion_order)
+        ]
 
     def motions(self, reading: Reading, places: Sequence[tuple[Place, Place]]) -> Matrices:
         """Each pair's `T_second_first`, or NaN where a shift leaves it no pose."""

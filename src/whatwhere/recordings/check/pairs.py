@@ -54,6 +54,8 @@ class Pair:
     """The poses and the images both say that the camera stood."""
     object_size: float
     """The diameter of the mask, or 0."""
+    step_turn: float
+    """The angle between the poses, for each frame between them. No convention changes it."""
 
     @property
     def travel(self) -> float:
@@ -80,8 +82,13 @@ def motion_sizes(first: Matrices, second: Matrices) -> tuple[np.ndarray, np.ndar
 
 def poses_stand(first: Frame, second: Frame) -> bool:
     """Whether two frames' poses differ by no more than a standing camera's may."""
-    shift, turn = motion_sizes(np.array([first.T_world_camera]), np.array([second.T_world_camera]))
-    return bool(shift[0] < STANDING_SHIFT and turn[0] < STANDING_TURN)
+    shift, turn = _motion_size(first, second)
+    return shift < STANDING_SHIFT and turn < STANDING_TURN
+
+
+def _motion_size(first: Frame, second: Frame) -> tuple[float, float]:
+    shifts, turns = motion_sizes(np.array([first.T_world_camera]), np.array([second.T_world_camera]))
+    return float(shifts[0]), float(turns[0])
 
 
 class Matcher:
@@ -93,7 +100,7 @@ class Matcher:
 
     def sample(self, posed: Sequence[Place]) -> list[Pair]:
         """Pairs that begin at frames spread over `posed`, and run towards the farther end of their clip."""
-        count = int(np.clip(START_PIXELS // self._view(posed[0]).grey.size, *STARTS))
+        count = int(np.clip(min(START_PIXELS // self._view(posed[0]).grey.size, len(posed) // 3), *STARTS))
         pairs: dict[frozenset[Place], Pair] = {}
         for index in spread(len(posed), count):
             start, rungs = posed[index], self._rungs(posed[index])
@@ -137,7 +144,8 @@ class Matcher:
         first, second = self._view(start), self._view(end)
         still = travel(points) < STILL_PIXELS
         share = float(still.mean())
-        standing = share >= STILL_SHARE and poses_stand(self._frame(start), self._frame(end))
+        frames = self._frame(start), self._frame(end)
+        standing = share >= STILL_SHARE and poses_stand(*frames)
         # What is fixed to the camera, such as a gripper or a caption, says nothing of its motion.
         kept = points[still] if standing else rigid_part(points[~still])
         if not len(kept):
@@ -145,4 +153,5 @@ class Matcher:
         if not len(kept):
             return None
         size = 0.0 if first.mask is None else 2 * math.sqrt(first.mask.sum() / math.pi)
-        return Pair((start, end), (first.camera, second.camera), kept, share, standing, size)
+        step_turn = _motion_size(*frames)[1] / abs(end.frame - start.frame)
+        return Pair((start, end), (first.camera, second.camera), kept, share, standing, size, step_turn)

@@ -16,13 +16,25 @@ TELLING = 2.0  # A pair tells something if wrong poses would give this many time
 MOST_UNEXPLAINED = 0.45  # Of the telling pairs. Moving objects and repeating patterns mislead some.
 LEAST_KEPT = 0.15  # Of the pairs, which a shift must leave with poses.
 CLEAR_GAIN = 1.7  # By this factor another reading must lower the errors to condemn one that is within the allowance...
-CLEAR_SIGMAS = 4.5  # ...and by this many standard errors.
+CLEAR_SIGMAS = 3.5  # ...and by this many standard errors.
+LEAST_SPREAD = 0.6  # Of the pairs' logarithmic gains. A few pairs can agree by chance.
 NOISE_SHARE = 0.5  # Of the errors, which are taken to come from noise in the rotations.
 OPTION_COST = 0.08  # In the logarithm of the error: of two readings that fit alike, the simpler wins.
 FOCAL_COST = 0.2  # More, since a narrow view says little about it.
 NEAR_SHIFT = 8
 FOCAL_SCALES = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 0.8, 1.25, 1.5, 2.0, 3.0, 4.0)
 FINER_FOCAL_SCALES = (0.88, 0.92, 0.96, 1.04, 1.08, 1.13)
+
+
+def significance(log_gains: np.ndarray) -> tuple[float, float]:
+    """The mean factor by which pairs' errors fall, and its logarithm in standard errors."""
+    mean, spread = float(log_gains.mean()), max(float(log_gains.std()), LEAST_SPREAD)
+    return math.exp(mean), mean / spread * math.sqrt(len(log_gains) - 1)
+
+
+def is_clear(gain: float, sigmas: float) -> bool:
+    """Whether a fall in the errors is large, and no accident."""
+    return gain > CLEAR_GAIN and sigmas > CLEAR_SIGMAS
 
 
 class Trial:
@@ -65,16 +77,13 @@ class Trial:
         for witness in self.witnesses:
             if (logs := self._log_gains(witness, self.given, reading)) is not None:
                 # A shorter focal length shrinks the effect of noise in the rotations, which is no sign of being right.
-                logs = logs + math.log(min(1.0, self.scale(reading))) * NOISE_SHARE
-                results.append(
-                    (math.exp(logs.mean()), float(logs.mean() / (logs.std() + 1e-3) * (len(logs) - 1) ** 0.5))
-                )
+                results.append(significance(logs + NOISE_SHARE * math.log(min(1.0, self.scale(reading)))))
         return results
 
     def is_clearly_better(self, reading: Reading) -> bool:
         """Whether one witness much prefers a reading to the given one, and none objects."""
         gains = self.gains(reading)
-        preferred = any(gain > CLEAR_GAIN and sigmas > CLEAR_SIGMAS for gain, sigmas in gains)
+        preferred = any(is_clear(*each) for each in gains)
         return preferred and all(sigmas > -CLEAR_SIGMAS / 2 for _, sigmas in gains) and not self.refuted(reading)
 
     def mends(self, reading: Reading) -> bool:

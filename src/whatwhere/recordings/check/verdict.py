@@ -1,6 +1,7 @@
 """The check as a whole, and what it tells the user."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.check.jumps import Jumps, find_jumps
 from whatwhere.recordings.check.matching import STILL_PIXELS
 from whatwhere.recordings.check.mends import MISTAKES, Rereader, advice, arguments, changes
+from whatwhere.recordings.check.mount import mount_angle
 from whatwhere.recordings.check.pairs import Matcher, Pair, Place, is_posed, poses_stand, spread
 from whatwhere.recordings.check.trial import FEWEST_PAIRS, Trial
 from whatwhere.recordings.check.witnesses import Matches, Outlines, Witness
@@ -36,6 +38,10 @@ STILL_POSES = "The poses say that the camera stands still, but the images move. 
 STILL_IMAGES = (
     "The poses say that the camera moves, but most of each image stands still. For a fixed camera, train with "
     "--still-camera. For an object on a turntable, give --masks. If positions are not in metres, give --pose-scale."
+)
+TURNED_MOUNT = (
+    "The poses do not explain the images, but would if the camera were turned by about {:.0f} degrees. They may be a "
+    "hand's or a base's: give the camera's pose in that frame with --hand-eye."
 )
 OTHER_CAUSES = (
     "No single convention, focal length or shift mends that. The poses may be a hand's or a base's and not the "
@@ -177,6 +183,8 @@ def _judged(verdict: Verdict, trial: Trial, clips: Sequence[Clip], pairs: Sequen
     frozen = mostly([pair.travel < STILL_PIXELS for pair in unmasked])
     if frozen or (refuted and not trial.is_clearly_better(best) and mostly([p.still_share > 0.5 for p in unmasked])):
         return failed(STILL_IMAGES)
+    if (angle := mount_angle(trial, best)) is not None:
+        return failed(TURNED_MOUNT.format(math.degrees(angle)))
     before, after = verdict.error_pixels(), verdict.error_pixels(best)
     if trial.is_clearly_better(best) or (refuted and trial.mends(best)):
         mistakes = ", and ".join(MISTAKES[option] for option in changes(given, best))
@@ -191,8 +199,8 @@ def _judged(verdict: Verdict, trial: Trial, clips: Sequence[Clip], pairs: Sequen
         share = f"{trial.unexplained(given):.0%} of the pairs of frames are off by more than pose noise accounts for"
         return failed(f"The poses do not explain the images: {share}. {OTHER_CAUSES}")
     if isinstance(matches := trial.witnesses[0], Matches) and verdict.conclusive:
-        turns = trial.rereader.motions(given, matches.places) * (1, 1, 1, 0)
-        if (matches.errors(turns, 1.0) < trial.errors(matches, given) + PARALLAX_PIXELS).mean() > 1 - HARDLY:
+        parallax = matches.parallax(trial.rereader.motions(given, matches.places))
+        if (parallax < trial.errors(matches, given) + PARALLAX_PIXELS).mean() > 1 - HARDLY:
             return replace(verdict, notices=[ONLY_TURNS])
     return verdict
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, compress
 
 import cv2
 import numpy as np
@@ -26,6 +26,7 @@ ALLOWED_SIZE = 0.08  # Of a masked object's diameter, for rough masks and poses 
 MOST_MASKS = 24
 MOST_MASK_PAIRS = 120
 OUTLINE_POINTS = 24
+SPECK = 0.05  # Of the area of a mask's largest piece.
 OUTLINE_NOISE = 0.004  # Of the diameter.
 OFF_CENTRE_WEIGHT = 0.25  # A shifted outline counts less than one of the wrong width.
 TINY = 1e-9
@@ -45,6 +46,7 @@ class Matches:
         self._slack = ALLOWED_PIXELS + ALLOWED_TRAVEL * self.reach
         self._slack += ALLOWED_SIZE * np.array([pair.object_size for pair in pairs])
         self._focal = np.array([pair.cameras[1].fx for pair in pairs])
+        self._allowed_turn = ALLOWED_TURN + ALLOWED_STEP * np.array([pair.step_turn for pair in pairs])
         chosen = [pair.points[np.arange(POINTS) * len(pair.points) // POINTS] for pair in pairs]
         self.first, self.second = (
             np.array([plane(points[:, end], pair.cameras[end]) for points, pair in zip(chosen, pairs, strict=True)])
@@ -53,7 +55,7 @@ class Matches:
 
     def allowed(self, focal_scale: float) -> Errors:
         """The errors that a robot's usual pose noise stays under."""
-        return self._slack + ALLOWED_TURN * self._focal * focal_scale
+        return self._slack + self._allowed_turn * self._focal * focal_scale
 
     def errors(self, T_second_first: Matrices, focal_scale: float) -> Errors:
         """For one motion a pair."""
@@ -62,6 +64,10 @@ class Matches:
         angles = off_path(seen, far, unit(T_second_first[:, None, :3, 3]))
         # An angle covers more pixels off the axis.
         return np.median(angles * seen[..., 2] ** -1.5, axis=1) * self._focal * focal_scale
+
+    def parallax(self, T_second_first: Matrices) -> Errors:
+        """How far the median point moves beyond what the camera's turn accounts for."""
+        return self.errors(T_second_first * (1, 1, 1, 0), 1.0)
 
 
 class Outlines:
@@ -156,7 +162,7 @@ def _hull(mask: np.ndarray) -> Float[np.ndarray, "n 2"] | None:
     areas = np.array([cv2.contourArea(contour) for contour in contours])
     if not areas.any():
         return None
-    points = np.concatenate([contours[index] for index in np.flatnonzero(areas > areas.max() / 20)])[:, 0]
+    points = np.concatenate(list(compress(contours, areas > SPECK * areas.max())))[:, 0]
     if points.min() == 0 or (points.max(axis=0) + 1 == mask.shape[::-1]).any():
         return None
     turns = np.arange(OUTLINE_POINTS) * 2 * np.pi / OUTLINE_POINTS
