@@ -185,6 +185,18 @@ def test_encodings(encoding, rows, colour):
         message_image(message, "It")
 
 
+def test_twelve_bits_in_sixteen():
+    data = np.array([4095, 819], "<u2").view(np.uint8)
+    message = SimpleNamespace(encoding="mono16", width=2, height=1, step=4, is_bigendian=0, data=data)
+    assert message_image(message, "It", bits=12)[0, :, 0].tolist() == [255, 51]
+
+
+def test_a_camera_outside_tf_is_told_which_frames_move(tmp_path):
+    path = Recorder("bag").images().info().drive("/tf").save(tmp_path)
+    with pytest.raises(WhatwhereError, match=r"--camera-frame.* these move: base_link\."):
+        frames_of(path, hand_eye=(0, 0, 2, *OPTICAL))
+
+
 @pytest.mark.parametrize("version", ["bag", "db3", "mcap"])
 def test_a_bag_that_is_cut_short_is_named(tmp_path, version):
     path = Recorder(version).images().save(tmp_path)

@@ -1,6 +1,7 @@
 """TUM, KITTI, BOP and Kubric, each written out by hand from its documentation.
 
 Each has a camera at (1, 2, 3) that looks along world +X with +Z up. Its right is -Y.
+The files under written/ are from Kubric's and evo's own writers.
 """
 
 import json
@@ -15,8 +16,10 @@ from PIL import Image
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.recording import Reading, Recording
+from whatwhere.recordings.table import read_pose_table
 from whatwhere.recordings.truth import read_truth
 
+WRITTEN = Path(__file__).parent / "written"
 POSE = np.array([[0, 0, 1, 1], [-1, 0, 0, 2], [0, -1, 0, 3], [0, 0, 0, 1]], dtype=float)
 KUBRIC_CAMERA = {"focal_length": 16, "sensor_width": 32, "positions": [[1, 2, 3]] * 2}
 KUBRIC_CAMERA["quaternions"] = [[0.5, 0.5, -0.5, -0.5]] * 2
@@ -53,6 +56,12 @@ def test_tum(tmp_path):
     assert (frame.time, frame.camera) == (1305031102.1, Camera(640, 480, 535.4, 539.2, 320.6, 248.1))
     assert "Left out 1 of the 2 frames" in recording.notes[-1]
     assert (read_truth(recording.clips[0])[0].depth == 2).all()
+
+
+@pytest.mark.parametrize("name", ["tum.txt", "kitti.txt"])
+def test_trajectories_that_evo_wrote(name):
+    poses = read_pose_table(WRITTEN / name).poses
+    np.testing.assert_allclose(poses.matrices, json.loads((WRITTEN / "poses.json").read_text()), atol=1e-8)
 
 
 def kitti(folder, poses="1 0 0 0 0 1 0 0 0 0 1 0\n0 0 1 1 -1 0 0 2 0 -1 0 3\n"):
@@ -92,6 +101,42 @@ def test_bop(tmp_path):
     np.testing.assert_array_equal(truth.instances, 2 * np.eye(6, 8))
     assert (truth.objects[1].id, truth.objects[1].shape) == (2, "obj_000015")
     np.testing.assert_allclose(truth.objects[1].T_world_object[:3, 3], [1.5, 2, 3])
+
+
+@pytest.mark.parametrize(("images", "sensor"), [("rgb_cam2", "cam2"), ("gray1", "gray1")])
+def test_a_bop_scene_with_several_sensors(tmp_path, images, sensor):
+    body = {"obj_id": 3, "cam_R_m2c": [1, 0, 0, 0, 1, 0, 0, 0, 1], "cam_t_m2c": [0, 0, 500]}
+    files = {"rgb_cam1/000000.png": plain(1), "scene_camera_cam1.json": {"0": {"cam_K": [5, 0, 4, 0, 5, 2, 0, 0, 1]}}}
+    files[f"scene_camera_{sensor}.json"] = {"0": {"cam_K": [9, 0, 4, 0, 9, 2, 0, 0, 1], "depth_scale": 2}}
+    files |= {f"{images}/000000.tif": plain(2), f"scene_gt_{sensor}.json": {"0": [body]}}
+    files[f"depth_{sensor}/000000.tif"] = plain(100.5, np.float32)
+    files[f"mask_visib_{sensor}/000000_000000.png"] = plain(255)
+    put(tmp_path / "val/000001", files)
+    with pytest.raises(WhatwhereError, match=r"name that: .*val$"):
+        Recording.open(tmp_path)
+    first = Recording.open(tmp_path / "val")
+    assert first.notes == [f"Took the images from rgb_cam1 (--images can name {images})."]
+    assert (first.clips[0].frames[0].camera.fx, read_truth(first.clips[0])[0].depth) == (5, None)
+    (clip,) = Recording.open(tmp_path / "val", Reading(images=images)).clips
+    frame, truth = clip.frames[0], read_truth(clip)[0]
+    assert (frame.camera.fx, frame.load().max(), truth.instances.min()) == (9, 2, 1)
+    np.testing.assert_allclose(truth.depth, 0.201)
+
+
+def test_a_scene_that_kubric_wrote():
+    (clip,) = Recording.open(WRITTEN / "kubric").clips
+    (cube,) = json.loads((WRITTEN / "kubric/metadata.json").read_text())["instances"]
+    assert [frame.time for frame in clip.frames] == [0, 1 / 12]
+    for index, (frame, truth) in enumerate(zip(clip.frames, read_truth(clip), strict=True)):
+        assert frame.load()[0, 0].tolist() == [10, 20, 30]
+        np.testing.assert_allclose(truth.depth, 5, rtol=1e-5)
+        np.testing.assert_array_equal(truth.instances, np.eye(6, 8))
+        pose, camera = truth.objects[0].T_world_object, frame.camera
+        x, y, z, _ = np.linalg.solve(frame.T_world_camera, pose[:, 3])
+        seen = (camera.fx * x / z + camera.cx) / 8, (camera.fy * y / z + camera.cy) / 6
+        np.testing.assert_allclose(seen, cube["image_positions"][index], atol=1e-5)
+        corners = (np.array(cube["bboxes_3d"][index]) - pose[:3, 3]) @ pose[:3, :3]
+        np.testing.assert_allclose(np.abs(corners), 1, atol=1e-5)
 
 
 def check_kubric(clip):

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -5,8 +6,8 @@ from PIL import Image
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.clip import frame_names
-from whatwhere.recordings.images import as_image, read_image, resize_image, write_image
-from whatwhere.recordings.recording import Recording
+from whatwhere.recordings.images import IMAGE_SUFFIXES, as_image, read_image, resize_image, write_image
+from whatwhere.recordings.recording import Reading, Recording
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 7, 3), dtype=np.uint8)
 
@@ -34,6 +35,17 @@ def test_every_pixel_format_becomes_rgb(tmp_path, image, colour):
     image.save(tmp_path / "é 图.png")
     for pixels in (read_image(tmp_path / "é 图.png"), as_image(image)):
         np.testing.assert_array_equal(pixels, np.full((2, 2, 3), colour, np.uint8), strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize(("stored", "colour"), [([819], [51] * 3), ([0, 819, 4095], [255, 51, 0])])
+def test_sixteen_bits_of_which_twelve_are_used(tmp_path, suffix, stored, colour):
+    cv2.imwrite(str(tmp_path / f"a{suffix}"), np.full((2, 2, len(stored)), stored, np.uint16))
+    assert "--bits 12" in Recording.open(tmp_path).notes[0]
+    assert Recording.open(tmp_path, Reading(bits=12)).clips[0].frames[0].load()[0, 0].tolist() == colour
+    cv2.imwrite(str(tmp_path / f"a{suffix}"), np.full((2, 2, len(stored)), stored, np.uint16) * 16)
+    recording = Recording.open(tmp_path)
+    assert (recording.notes, recording.clips[0].frames[0].load()[0, 0].tolist()) == ([], colour)
 
 
 def test_exif_rotation_is_applied(tmp_path):
@@ -83,13 +95,15 @@ def test_written_images_are_exact(tmp_path, pixels):
     np.testing.assert_array_equal(np.array(Image.open(tmp_path / "a.png")), pixels, strict=True)
 
 
-@pytest.mark.parametrize("kept", [0, 20, 80])
-def test_a_damaged_image_is_named(tmp_path, kept):
-    path = tmp_path / "a.png"
-    Image.fromarray(PIXELS).save(path)
-    path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(WhatwhereError, match=r"Cannot read the image .*a\.png"):
-        read_image(path)
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("suffix", IMAGE_SUFFIXES)
+def test_a_damaged_image_is_named(tmp_path, suffix):
+    Image.fromarray(np.tile(PIXELS, (4, 4, 1))).save(path := tmp_path / f"a{suffix}")
+    content = path.read_bytes()
+    for kept in (0, 20, len(content) // 2, len(content) * 4 // 5):
+        path.write_bytes(content[:kept])
+        with pytest.raises(WhatwhereError, match=rf"Cannot read the image .*a\{suffix}"):
+            read_image(path)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +123,16 @@ def test_folders_are_ordered_and_named(tmp_path, files, names):
     assert [frame.name for frame in clip.frames] == names
     assert [frame.load()[0, 0, 0] for frame in clip.frames] == [0, 50, 100]
     assert Recording.open(tmp_path / files[0]).frame_count == 1
+
+
+def test_photographs_that_cannot_be_read_are_not_passed_over_in_silence(tmp_path):
+    for name in ("a.DNG", "b.HEIC"):
+        (tmp_path / name).touch()
+    for path in (tmp_path, tmp_path / "b.HEIC"):
+        with pytest.raises(WhatwhereError, match="export them as JPEG"):
+            Recording.open(path)
+    Image.new("L", (8, 8)).save(tmp_path / "a.JPG")
+    assert Recording.open(tmp_path).notes[0].startswith("Left out 1 of the photographs")
 
 
 def test_frame_names_are_safe_on_any_file_system():

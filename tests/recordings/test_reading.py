@@ -3,6 +3,7 @@
 import json
 import shutil
 import struct
+import unicodedata
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -100,6 +101,28 @@ def test_frames_that_are_shuffled_absent_or_lost(tmp_path):
     np.testing.assert_allclose([frame.T_world_camera for frame in frames], TRUE[[0, 2]])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"transforms.json": '{"frames": [{"file_path": "images/été 1.jpg", "transform_matrix": MATRIX}]}'},
+        {"cameras.txt": "1 PINHOLE 8 6 9 9 4 3", "images.txt": "1 1 0 0 0 -7 0 0 1 images/été 1.jpg\n"},
+        {"rgb.txt": "# colour\n0 images\\été 1.jpg", "groundtruth.txt": "0 7 0 0 0 0 0 1"},
+        {"Images/poses.csv": "image;x;y;z;roll (°);pitch (°);yaw (°)\nété 1.jpg;7;0;0;0;0;0"},
+    ],
+    ids=["native", "colmap", "tum", "table"],
+)
+def test_a_list_from_windows_finds_images_that_came_through_a_mac(tmp_path, files, encoding):
+    for name in ("Images", "__MACOSX", "lost+found"):
+        (tmp_path / name).mkdir()
+    Image.new("L", (8, 6), 50).save(tmp_path / unicodedata.normalize("NFD", "Images/Été 1.JPG"))
+    for name, text in files.items():
+        filled = text.replace("MATRIX", "[[1, 0, 0, 7], [0, 1, 0, 0], [0, 0, 1, 0]]")
+        (tmp_path / name).write_text(filled + "\n", encoding, newline="\r\n")
+    (frame,) = frames_of((tmp_path / next(iter(files))).parent)
+    assert (frame.load().max(), frame.T_world_camera[0, 3]) == (50, 7)
+
+
 def test_nerfs_splits_are_clips(tmp_path):
     (tmp_path / "train").mkdir()
     text = (native(tmp_path / "train", name="a.json") / "a.json").read_text().replace('path": "', 'path": "./train/')
@@ -114,6 +137,7 @@ def test_nerfs_splits_are_clips(tmp_path):
         ({"camera_axes": "blender"}, "--camera-axes must be one of opencv, opengl, ros"),
         ({"hand_eye": (1, 2, 3)}, "--hand-eye takes 7 or 12 or 16"),
         ({"focal_scale": 0}, "--focal-scale must be a positive"),
+        ({"bits": 24}, "--bits must be a whole number from 8 to 16"),
         ({"fov_degrees": 180}, "under 180"),
         ({"pose_topic": "/odom"}, "--pose-topic does not apply"),
         ({"invert_poses": True}, "no poses for --invert-poses"),

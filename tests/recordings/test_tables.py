@@ -40,6 +40,8 @@ def table(folder, text, encoding="utf-8", **options):
             "v_RS_R_x [m s^-1], b_w_RS_S_x [rad s^-1]\n7500000000,1.5,2,3,0.5,-0.5,0.5,-0.5,0,0",
             7.5,
         ),
+        # A third of a turn about (-1, 1, -1).
+        ("x y z rotvec_x rotvec_y rotvec_z\n1.5 2 3 -1.209199576156145 1.209199576156145 -1.209199576156145", None),
         ("posX,posY,posZ,Roll (°),pitch_deg,yaw_deg\n1.5,2,3,\N{MINUS SIGN}90,0,-90", None),
     ],
 )

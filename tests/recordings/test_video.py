@@ -1,3 +1,4 @@
+import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.recordings import video
 from whatwhere.recordings.recording import Recording
 
 COUNT = 40
@@ -39,8 +41,11 @@ def number(frame):
 
 
 @pytest.mark.parametrize(("name", "codec"), FORMATS)
-def test_frames_are_right_in_any_order_from_any_thread(tmp_path, name, codec):
-    frames = Recording.open(write_video(tmp_path / name, codec)).clips[0].frames
+def test_frames_are_right_in_any_order_from_any_thread(tmp_path, monkeypatch, name, codec):
+    monkeypatch.setattr(video, "RECENT_PIXELS", 0)  # Else so small a video would be decoded only once.
+    recording = Recording.open(write_video(tmp_path / name, codec))
+    frames = recording.clips[0].frames
+    assert recording.notes == []
     assert [number(frame) for frame in frames] == list(range(COUNT))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(COUNT) / 25)
     order = np.random.default_rng(0).permutation(COUNT).tolist()
@@ -53,6 +58,25 @@ def test_reading_in_order_never_restarts_the_decoder(tmp_path, monkeypatch):
     frames = Recording.open(write_video(tmp_path / "a.mp4")).clips[0].frames
     monkeypatch.delattr(av, "open")
     assert [number(frame) for frame in frames] == list(range(COUNT))
+
+
+def test_a_jump_does_not_open_the_file_again_and_a_step_back_decodes_nothing(tmp_path, monkeypatch):
+    frames = Recording.open(write_video(tmp_path / "a.mp4")).clips[0].frames
+    monkeypatch.delattr(av, "open")
+    assert [number(frames[index]) for index in (38, 20)] == [38, 20]
+    monkeypatch.delattr(video._Decoder, "_advance")
+    assert [number(frames[index]) for index in (19, 37)] == [19, 37]
+
+
+def test_a_folder_of_videos_is_a_data_set_that_keeps_few_open(tmp_path):
+    content = write_video(tmp_path / "day 10.mp4").read_bytes()
+    for day in range(1, 10):
+        (tmp_path / f"day {day}.MP4").write_bytes(content)
+    before = len(os.listdir("/dev/fd"))
+    clips = Recording.open(tmp_path).clips
+    assert [clip.name for clip in clips] == [f"day {day}" for day in range(1, 11)]
+    assert [number(clip.frames[index]) for index, clip in enumerate(clips)] == list(range(10))
+    assert len(os.listdir("/dev/fd")) - before <= video.OPEN_VIDEOS
 
 
 def test_a_phones_rotation_is_applied(tmp_path):
@@ -85,6 +109,26 @@ def test_a_damaged_video_is_named(tmp_path, kept):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(WhatwhereError, match=r"a\.mp4"):
         Recording.open(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", {"movflags": "faststart"}),
+        ("a.mov", "libx264", {"movflags": "frag_keyframe+empty_moov"}),
+        ("a.mkv", "libx264", {}),
+        ("a.avi", "mpeg4", {}),
+    ],
+)
+def test_a_video_that_is_cut_short_says_so_and_gives_its_whole_frames(tmp_path, name, codec, options):
+    path = write_video(tmp_path / name, codec, **options)
+    with av.open(str(path)) as container:
+        torn = list(container.demux())[20]
+    path.write_bytes(path.read_bytes()[: torn.pos + torn.size // 2])
+    recording = Recording.open(path)
+    assert recording.notes == [f"{path} is cut short. Read the 20 frames that are whole."]
+    # The cut may part the last ones from B-frames that came before them.
+    assert [number(frame) for frame in recording.clips[0].frames][:18] == list(range(18))
 
 
 def test_a_real_video_matches_plain_decoding(real_data):

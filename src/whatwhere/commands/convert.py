@@ -42,9 +42,9 @@ class Convert:
         say(f"Wrote {recording.frame_count} frames to {self.out}.")
         firsts = [clip.frames[0] for clip in recording.clips]
         if any(frame.camera is None for frame in firsts):
-            say("They have no intrinsics, which training and teaching need: give --intrinsics or --fov-degrees.")
+            say("They have no intrinsics, which a moving camera needs: give --intrinsics or --fov-degrees.")
         if any(frame.T_world_camera is None for frame in firsts):
-            say("They have no poses, which training and teaching need: give --poses.")
+            say("They have no poses, which a moving camera needs: give --poses.")
         return 0
 
 

@@ -14,7 +14,7 @@ from whatwhere.recordings.clip import Clip, Frame, LazySequence
 from whatwhere.recordings.distortion import Distortion
 from whatwhere.recordings.folders import image_files, natural_order
 from whatwhere.recordings.footage import Footage, Shot
-from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size
+from whatwhere.recordings.images import DIM_NOTE, IMAGE_SUFFIXES, image_size, is_dim
 from whatwhere.recordings.interpolation import interpolate
 from whatwhere.recordings.lens import Lens, opencv_camera
 from whatwhere.recordings.limits import check_frames
@@ -29,6 +29,7 @@ POSE_OPTIONS = (
 )
 LAYOUT_OPTIONS = {
     "images": ("bag", "colmap", "kitti", "bop"),
+    "bits": ("images", "bag", "native", "colmap", "tum", "kitti", "bop", "kubric"),
     "pose_topic": ("bag",),
     "world_frame": ("bag",),
     "camera_frame": ("bag",),
@@ -47,6 +48,8 @@ def assemble(footage: Footage, reading: Reading) -> Clip:
     calibrated = any(lens.camera is not None for lens in lenses.values())
     footage, poses = _posed(footage, reading, calibrated)
     shots, notes = footage.shots, footage.notes
+    if reading.bits is None and footage.layout == "images" and is_dim(str(shots[0].file)):
+        notes += (DIM_NOTE,)
     posed = np.zeros(len(shots), bool) if poses is None else has_pose(poses)
     kept: Sequence[int] = range(len(shots))
     # Without intrinsics a pose is of no use, so no frame is lost for want of one.
@@ -64,7 +67,8 @@ def assemble(footage: Footage, reading: Reading) -> Clip:
         pose = poses[index] if poses is not None and posed[index] else None
         read_mask = partial(_read_mask, masks[shot.name], shot) if shot.name in masks else shot.read_mask
         mask = read_mask and partial(_load, read_mask, lens, label)
-        return Frame(shot.name, partial(_load, shot.read, lens, label), lens.camera, pose, shot.time, mask, lens=lens)
+        read = shot.read if reading.bits is None else partial(shot.read, bits=reading.bits)
+        return Frame(shot.name, partial(_load, read, lens, label), lens.camera, pose, shot.time, mask, lens=lens)
 
     frames = LazySequence(frame, range(len(kept)))
     lazy, source = isinstance(shots, LazySequence), footage.source
@@ -74,7 +78,7 @@ def assemble(footage: Footage, reading: Reading) -> Clip:
         source if source.is_dir() else None if lazy else source.parent,
         source if footage.layout == "native" else None,
         footage.layout,
-        [] if lazy else [shot.file for shot in shots if shot.file],
+        [str(source.absolute())] if lazy else [shot.file for shot in shots if shot.file],
         notes,
     )
 
@@ -150,7 +154,8 @@ def _poses(footage: Footage, reading: Reading) -> Matrices | None:
     if (stored := footage.poses) is None:
         for option in POSE_OPTIONS:
             if (value := getattr(reading, option)) is not None and np.any(value != getattr(_DEFAULTS, option)):
-                raise WhatwhereError(f"{footage.source} has no poses for {flag(option)} to act on. Give --poses.")
+                remedy = footage.notes[-1] if footage.layout == "bag" else "Give --poses."
+                raise WhatwhereError(f"{footage.source} has no poses for {flag(option)} to act on. {remedy}")
         return None
     poses = stored.in_world(reading)
     if stored.times is not None or reading.time_shift:

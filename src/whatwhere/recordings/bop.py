@@ -15,23 +15,25 @@ from whatwhere.recordings.poses import StoredPoses, parse_poses
 from whatwhere.recordings.reading import Reading
 from whatwhere.recordings.text import fields_of, read_json
 
-CAMERAS = "scene_camera.json"
+CAMERAS = "scene_camera*.json"  # A scene with several sensors has one for each: scene_camera_cam1.json.
 IMAGE_FOLDERS = ("rgb", "gray")
 METRES_PER_UNIT = 0.001
 
 
 def is_bop(folder: Path) -> bool:
     """Whether a folder is a scene."""
-    return (folder / CAMERAS).is_file()
+    return any(folder.glob(CAMERAS))
 
 
 def bop_footage(folder: Path, reading: Reading) -> Footage:
-    """A scene's images, by id. Each has its own intrinsics."""
-    kinds = IMAGE_FOLDERS if reading.images is None else (reading.images,)
-    if not (files := next(filter(None, (image_files(folder / kind) for kind in kinds)), None)):
-        raise WhatwhereError(f"{folder} has no images in {' or '.join(kinds)}.")
+    """One sensor's images, by id. Each has its own intrinsics."""
+    kinds = [entry.name for start in IMAGE_FOLDERS for entry in sorted(folder.glob(f"{start}*")) if entry.is_dir()]
+    wanted = kinds if reading.images is None else [reading.images]
+    if not (files := next(filter(None, (image_files(folder / kind) for kind in wanted)), None)):
+        raise WhatwhereError(f"{folder} has no images in {' or '.join(wanted or IMAGE_FOLDERS)}.")
+    kind = files[0].parent.name
     by_id = {int(file.stem): file for file in files if file.stem.isdecimal()}
-    listing, size = folder / CAMERAS, image_size(files[0])
+    listing, size = folder / f"scene_camera{sensor_suffix(folder, kind)}.json", image_size(files[0])
     cameras = read_by_id(listing)
     ids = sorted(cameras)
     paths = [by_id.get(each, files[0].with_stem(f"{each:06d}")) for each in ids]
@@ -44,8 +46,16 @@ def bop_footage(folder: Path, reading: Reading) -> Footage:
             shots.append(file_shot(paths[index].stem, paths[index], size, Lens(opencv_camera(size, fx, fy, cx, cy))))
             if "cam_R_w2c" in fields:
                 matrices[row] = bop_pose(fields, "w2c", place, allow_missing=reading.skip_missing)
+    if reading.images is None and (others := [other for other in kinds if other != kind]):
+        notes += (f"Took the images from {kind} (--images can name {', '.join(others)}).",)
     poses = None if np.isnan(matrices).all() else StoredPoses(matrices, world_to_camera=True)
     return Footage(folder, shots, poses, layout="bop", notes=notes)
+
+
+def sensor_suffix(folder: Path, images: str) -> str:
+    """What ends the names of the files and folders that go with a folder of images: `_cam1` for `rgb_cam1`."""
+    suffixes = (f"_{images}", f"_{images.partition('_')[2]}")
+    return next((suffix for suffix in suffixes if (folder / f"scene_camera{suffix}.json").is_file()), "")
 
 
 def read_by_id(path: Path) -> dict[int, Any]:

@@ -50,7 +50,7 @@ class Clip:
     layout: Layout | None = None
     """The format that it was read from."""
     files: Sequence[str] = ()
-    """The image files that the frames are read from."""
+    """The image files that the frames are read from, or the video or bag."""
     notes: tuple[str, ...] = ()
     """What the reader chose or left out, in sentences for the user."""
 

@@ -19,6 +19,7 @@ from whatwhere.recordings.footage import Footage, file_shot, present
 from whatwhere.recordings.images import image_size
 from whatwhere.recordings.lens import Lens
 from whatwhere.recordings.limits import check_frames
+from whatwhere.recordings.paths import as_on_disk
 from whatwhere.recordings.poses import StoredPoses, quaternion_poses
 from whatwhere.recordings.reading import Reading
 from whatwhere.recordings.text import data_lines, numbers
@@ -73,15 +74,16 @@ def colmap_footage(models: Sequence[Path], reading: Reading) -> Footage:
     listing, lenses = model / f"images{_suffix(model)}", _read_lenses(model)
     views.sort(key=lambda view: natural_order(_stem(view.name)))
     folder = _image_folder(model, views, reading)
-    found, notes = present([folder / view.name for view in views], listing, skip_missing=reading.skip_missing)
-    views = [views[index] for index in found]
+    paths = [as_on_disk(folder / view.name) for view in views]
+    found, notes = present(paths, listing, skip_missing=reading.skip_missing)
+    views, paths = [views[index] for index in found], [paths[index] for index in found]
     shots, sizes = [], {}
-    for name, view in zip(frame_names(_stem(view.name) for view in views), views, strict=True):
+    for name, view, path in zip(frame_names(_stem(view.name) for view in views), views, paths, strict=True):
         if view.camera_id not in lenses:
             raise WhatwhereError(f"{view.place}: the model has no camera {view.camera_id:g}.")
         if view.camera_id not in sizes:
-            sizes[view.camera_id] = image_size(folder / view.name)
-        shots.append(file_shot(name, folder / view.name, sizes[view.camera_id], lenses[view.camera_id]))
+            sizes[view.camera_id] = image_size(path)
+        shots.append(file_shot(name, path, sizes[view.camera_id], lenses[view.camera_id]))
     rows = np.roll([view.pose for view in views], 3, axis=1)
     matrices = quaternion_poses(rows, "wxyz", [view.place for view in views], allow_missing=reading.skip_missing)
     if len(models) > 1:
@@ -107,7 +109,7 @@ def _image_folder(model: Path, views: list[_View], reading: Reading) -> Path:
     model = Path(os.path.abspath(model))
     for above in (model, *model.parents[:FOLDERS_ABOVE]):
         for folder in (above / "images", above / "input", above):
-            if any(os.path.isfile(folder / view.name) for view in views):
+            if any(os.path.isfile(as_on_disk(folder / view.name)) for view in views):
                 return folder
     if not views:
         return model

@@ -11,6 +11,7 @@ from whatwhere.errors import WhatwhereError
 POSITION = ("x", "y", "z")
 QUATERNION = ("qx", "qy", "qz", "qw")
 ANGLES = ("roll", "pitch", "yaw")
+ROTATION_VECTOR = ("rotvec x", "rotvec y", "rotvec z")
 
 LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 TIME_UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -45,7 +46,7 @@ def named_columns(names: list[str], place: str) -> dict[str, Column]:
             repeated.append(role)
         elif role is not None:
             columns[role] = Column(index, scale)
-    rotation = QUATERNION if set(QUATERNION) <= set(columns) else ANGLES
+    rotation = next((roles for roles in (QUATERNION, ROTATION_VECTOR) if set(roles) <= set(columns)), ANGLES)
     pose = (*POSITION, *rotation)
     if not set(pose) <= set(columns):
         return {}
@@ -60,7 +61,7 @@ def with_units(columns: dict[str, Column], cells: list[str], place: str) -> dict
     for role, column in columns.items():
         known = TIME_UNITS if role == "time" else LENGTH_UNITS if role in POSITION else ANGLE_UNITS
         unit = "".join(_words("".join(cells[column.index : column.index + 1])))
-        if unit and role in ("time", *POSITION, *ANGLES):
+        if unit and role in ("time", *POSITION, *ANGLES, *ROTATION_VECTOR):
             if unit not in known:
                 raise WhatwhereError(f"{place}: {unit!r} is neither a number nor a unit of {role}: {', '.join(known)}.")
             scaled[role] = Column(column.index, known[unit])
@@ -92,6 +93,8 @@ def _role(name: str) -> tuple[str | None, float | None]:
         return "image", None
     if last in ANGLES and not others - QUATERNION_WORDS:
         return last, ANGLE_UNITS.get(unit)
+    if last in POSITION and ("rotvec" in others or {"axis", "angle"} <= others):
+        return f"rotvec {last}", ANGLE_UNITS.get(unit)
     if last[:-1] in POSITION_WORDS | QUATERNION_WORDS:  # "qx" is "q x".
         last, others = last[-1], others | {last[:-1]}
     if last in (*POSITION, "w") and others & QUATERNION_WORDS:

@@ -9,10 +9,12 @@ from whatwhere.recordings.footage import NO_LENS, Footage, file_shot
 from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size
 from whatwhere.recordings.limits import check_frames
 
+SYSTEM = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")  # Some cannot be opened.
+
 
 def visible_entries(folder: Path) -> list[Path]:
     """A folder's entries in natural order (2 before 10), without hidden ones such as macOS's `._a.png`."""
-    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(".") and entry.name != "__MACOSX")
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(".") and entry.name not in SYSTEM)
     return sorted(entries, key=lambda entry: (natural_order(entry.stem), entry.name))
 
 

@@ -23,7 +23,8 @@ class Shot:
     """One stored image."""
 
     name: str
-    read: Callable[[], UInt8[np.ndarray, "h w 3"]]
+    read: Callable[..., UInt8[np.ndarray, "h w 3"]]
+    """Unless it is a video's, it takes the option `bits` as a keyword."""
     size: tuple[int, int]
     """The width and height of the first image that has this lens. The others are measured as they load."""
     lens: Lens = NO_LENS

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.bop import bop_footage, is_bop
+from whatwhere.recordings.bop import CAMERAS, bop_footage, is_bop
+from whatwhere.recordings.clip import frame_names
 from whatwhere.recordings.colmap import MODEL_FILES, colmap_footage, colmap_models
 from whatwhere.recordings.folders import image_files, image_footage, visible_entries
 from whatwhere.recordings.footage import Footage
@@ -25,6 +27,8 @@ Reader = Callable[[Reading], Footage]
 
 SPLITS = ("train", "val", "test")  # NeRF's synthetic scenes have a transforms_train.json and so on.
 IMAGE_FOLDERS = ("images", "rgb", "color", "frames")
+UNREAD_PHOTOS = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+EXPORT = "HEIC and raw photographs are not read: export them as JPEG or PNG."
 FOLDER_FORMATS = (
     (is_bop, bop_footage),
     (is_kubric, kubric_footage),
@@ -46,6 +50,8 @@ def _file_reader(path: Path) -> Reader:
     suffix = path.suffix.lower()
     if path.name in MODEL_FILES and path.parent in colmap_models(path.parent):
         return partial(colmap_footage, [path.parent])
+    if path.match("scene_camera_*.json"):
+        raise WhatwhereError(f"{path} is one sensor's part of a BOP scene. Name its folder, and choose with --images.")
     if path.name in ("scene_camera.json", "metadata.json", "metadata.yaml", "calib.txt", "rgb.txt"):
         for is_format, read in FOLDER_FORMATS:
             if is_format(path.parent):
@@ -58,6 +64,8 @@ def _file_reader(path: Path) -> Reader:
         return lambda _: video_footage(path, find_table(path))
     if suffix in BAG_SUFFIXES:
         return partial(bag_footage, path)
+    if suffix in UNREAD_PHOTOS:
+        raise WhatwhereError(f"Cannot read {path}. {EXPORT}")
     hint = f" If it holds poses, name the images and add --poses {path}." if suffix in TABLE_SUFFIXES else ""
     raise WhatwhereError(
         f"{path} is not a {TRANSFORMS}, an image ({' '.join(IMAGE_SUFFIXES)}), a video ({' '.join(VIDEO_SUFFIXES)}) "
@@ -74,7 +82,10 @@ def _folder_readers(folder: Path) -> dict[str, Reader]:
     if reader := _outside_reader(folder):
         return {"": reader}
     if images := image_files(folder):
-        return {"": lambda _: image_footage(images, folder, find_table(folder))}
+        unread = {entry.stem for entry in entries if entry.suffix.lower() in UNREAD_PHOTOS}
+        unread -= {image.stem for image in images}  # Cameras save a raw file beside each JPEG.
+        notes = (f"Left out {len(unread)} of the photographs in {folder}. {EXPORT}",) if unread else ()
+        return {"": lambda _: replace(image_footage(images, folder, find_table(folder)), notes=notes)}
     if splits := {split: path for split in SPLITS if (path := folder / f"transforms_{split}.json").is_file()}:
         return {split: partial(native_footage, path) for split, path in splits.items()}
     if reader := _table_reader(folder):
@@ -83,13 +94,22 @@ def _folder_readers(folder: Path) -> dict[str, Reader]:
     found = {entry.name: _outside_reader(entry) or _table_reader(entry) for entry in inner if entry.is_dir()}
     if readers := {name: reader for name, reader in found.items() if reader}:
         return readers
-    candidates = [entry for entry in entries if entry.suffix.lower() in (".json", *VIDEO_SUFFIXES, *BAG_SUFFIXES)]
-    candidates += [folder / name for name in IMAGE_FOLDERS if (folder / name).is_dir()]
-    hint = f" To open one file, name it: {candidates[0]}" if candidates else ""
+    if videos := [entry for entry in entries if entry.suffix.lower() in VIDEO_SUFFIXES]:
+        names = frame_names(video.stem for video in videos) if len(videos) > 1 else [""]
+        return dict(zip(names, map(_file_reader, videos), strict=True))
     raise WhatwhereError(
         f"{folder} holds no {TRANSFORMS}, no COLMAP, TUM, KITTI, BOP, Kubric or ROS 2 recording, "
-        f"no folders that have one, and no images.{hint}"
+        f"no folders that have one, and no images or videos.{_hint(folder, entries)}"
     )
+
+
+def _hint(folder: Path, entries: list[Path]) -> str:
+    if any(entry.suffix.lower() in UNREAD_PHOTOS for entry in entries):
+        return f" {EXPORT}"
+    candidates = [listing.parents[1] for listing in islice(folder.glob(f"*/*/{CAMERAS}"), 1)]  # A BOP split.
+    candidates += [entry for entry in entries if entry.suffix.lower() in (".json", *BAG_SUFFIXES)]
+    candidates += [folder / name for name in IMAGE_FOLDERS if (folder / name).is_dir()]
+    return f" To open a part of it, name that: {candidates[0]}" if candidates else ""
 
 
 def _outside_reader(folder: Path) -> Reader | None:

@@ -1,9 +1,10 @@
 """Image files and in-memory images, to and from uint8 RGB arrays."""
 
+import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -16,29 +17,48 @@ from whatwhere.recordings.limits import PIXEL_LIMITS, check_pixels
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 SIDEWAYS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
+DIM = 16  # As bright as 12-bit data gets when it is taken for 16-bit.
+DIM_NOTE = "The first image is nearly black. If the camera stores 10 or 12 bits in 16, pass --bits 10 or --bits 12."
 FLOAT_SLACK = 0.01  # Interpolation and lighting leave float images slightly outside 0..1.
 
 
-def read_image(path: str | Path, *, upright: bool = True) -> UInt8[np.ndarray, "h w 3"]:
-    """Read an image as RGB, turned as its EXIF tag says unless `upright` is false."""
-    with opened_image(path) as image:
+def read_image(
+    path: str | Path, *, upright: bool = True, bits: int | None = None, content: bytes | None = None
+) -> UInt8[np.ndarray, "h w 3"]:
+    """Read an image as RGB, turned as its EXIF tag says unless `upright` is false.
+
+    A 16-bit image uses only its lowest `bits`. With the file's `content`, the path only names it in messages.
+    """
+    with opened_image(path, content) as image:
+        if bits is not None and _is_deep(image):  # Pillow would keep only the upper byte of each colour.
+            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+            if (deep := cv2.imdecode(np.frombuffer(content or Path(path).read_bytes(), np.uint8), flags)) is None:
+                raise WhatwhereError("it is damaged or cut short")
+            return _from_array(full_range(deep[..., ::-1], bits), channels_first=False)
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
         return _from_array(_pixels(image), channels_first=False)
 
 
-def decode_image(content: BinaryIO, label: str) -> UInt8[np.ndarray, "h w 3"]:
-    """Read an image file's bytes as RGB, with no EXIF turn. `label` names it in messages."""
-    with opened_image(label, content) as image:
-        return _from_array(_pixels(image), channels_first=False)
+def full_range(values: np.ndarray, bits: int | None) -> np.ndarray:
+    """16-bit values that use only their lowest `bits`, stretched to use all. Other values stay as they are."""
+    if bits is None or values.dtype != np.uint16:
+        return values
+    return np.rint(values * np.float32(65535 / (2**bits - 1))).clip(max=65535).astype(np.uint16)
+
+
+def is_dim(path: str | Path) -> bool:
+    """Whether an image has 16 bits and leaves the highest unused."""
+    with opened_image(path) as image:
+        return _is_deep(image) and bool(_from_array(_pixels(image), channels_first=False).max() <= DIM)
 
 
 def read_floats(path: str | Path) -> Float32[np.ndarray, "h w"]:
-    """Read a one-channel floating-point TIFF."""
+    """Read the stored values of a one-channel image, which may be a floating-point TIFF. NaN becomes 0."""
     with opened_image(path) as image:
-        if image.mode != "F":
-            raise WhatwhereError(f"its mode is {image.mode}, but one channel of floats is needed")
-        return np.array(image)
+        if (values := np.array(image)).ndim != 2:
+            raise WhatwhereError(f"its mode is {image.mode}, but one channel is needed")
+        return np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
 
 
 def read_integers(path: str | Path) -> Integer[np.ndarray, "h w"]:
@@ -98,10 +118,10 @@ def write_image(path: str | Path, array: np.ndarray) -> None:
 
 
 @contextmanager
-def opened_image(path: str | Path, content: BinaryIO | None = None) -> Iterator[Image.Image]:
+def opened_image(path: str | Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """Open an image file, turning every way in which reading it can fail into one message."""
     try:
-        with Image.open(content or path) as image:
+        with Image.open(path if content is None else io.BytesIO(content)) as image:
             check_pixels(*image.size, "it")
             yield image
     except Image.UnidentifiedImageError as error:
@@ -111,6 +131,12 @@ def opened_image(path: str | Path, content: BinaryIO | None = None) -> Iterator[
     except (OSError, SyntaxError, ValueError, WhatwhereError) as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise WhatwhereError(f"Cannot read the image {path}: {reason}.") from error
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Whether a file that is not yet decoded has 16 bits a channel."""
+    layouts = (str(tile.args) for tile in getattr(image, "tile", ()))
+    return image.mode.startswith("I") or any(re.search(r"RGB[AX]?;16", layout) for layout in layouts)
 
 
 def _pixels(image: Image.Image) -> np.ndarray:

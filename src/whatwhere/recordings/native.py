@@ -21,6 +21,7 @@ from whatwhere.recordings.images import IMAGE_SUFFIXES, image_size, read_image
 from whatwhere.recordings.lens import LENS_KEYS, Lens, parse_lens
 from whatwhere.recordings.limits import check_frames
 from whatwhere.recordings.masks import has_alpha, is_cut_out, read_alpha, read_fitting_mask
+from whatwhere.recordings.paths import as_on_disk
 from whatwhere.recordings.poses import StoredPoses, parse_poses
 from whatwhere.recordings.reading import Reading
 from whatwhere.recordings.text import finite_number, read_json
@@ -82,7 +83,8 @@ def _listed_path(folder: str, fields: Mapping[str, Any], key: str) -> str:
 
 
 def _existing(path: str) -> str | None:
-    return next((path + suffix for suffix in _ANY_SUFFIX if os.path.isfile(path + suffix)), None)
+    exact = next((path + suffix for suffix in _ANY_SUFFIX if os.path.isfile(path + suffix)), None)
+    return exact or (str(spelt) if os.path.isfile(spelt := as_on_disk(Path(path))) else None)
 
 
 def _read_document(path: Path) -> dict[str, Any]:

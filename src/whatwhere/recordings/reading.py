@@ -28,6 +28,8 @@ class Reading:
     """Order frames by time, and as listed if they have none, or else by name."""
     fps: float | None = None
     """Frames a second, which replaces the frames' own times."""
+    bits: int | None = None
+    """How many of their bits 16-bit images use: 10 or 12 for most industrial cameras."""
     skip_missing: bool = False
     """Leave out frames whose image is absent, or whose pose is absent or NaN."""
 
@@ -82,6 +84,8 @@ class Reading:
                 raise WhatwhereError(f"{name} takes {counts} finite numbers, not {' '.join(map(str, value))}.")
             if field.name in _POSITIVE and not (_is_finite(value) and value > 0):
                 raise WhatwhereError(f"{name} must be a positive number, not {value}.")
+        if self.bits is not None and self.bits not in range(8, 17):
+            raise WhatwhereError(f"--bits must be a whole number from 8 to 16, not {self.bits}.")
         if not _is_finite(self.time_shift):
             raise WhatwhereError(f"--time-shift must be a finite number, not {self.time_shift}.")
         if self.fov_degrees is not None and self.fov_degrees >= 180:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from unicodedata import normalize
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from whatwhere.recordings.clip import LazySequence
 from whatwhere.recordings.columns import in_seconds
 from whatwhere.recordings.footage import Footage
 from whatwhere.recordings.images import IMAGE_SUFFIXES
+from whatwhere.recordings.paths import folded
 from whatwhere.recordings.reading import Reading
 from whatwhere.recordings.table import PoseTable, read_pose_table
 
@@ -65,7 +65,7 @@ def _by_row(footage: Footage, table: PoseTable, rows: np.ndarray) -> Footage:
 
 def _named_rows(footage: Footage, images: list[str], path: Path) -> np.ndarray:
     def key(name: str) -> str:
-        file = PureWindowsPath(normalize("NFC", name).casefold())
+        file = PureWindowsPath(folded(name))
         return file.stem if file.suffix in IMAGE_SUFFIXES else file.name
 
     row_of = _distinct([key(image) for image in images], "image", path)

@@ -3,16 +3,26 @@
 import csv
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.columns import ANGLES, POSITION, QUATERNION, Column, in_seconds, named_columns, with_units
+from whatwhere.recordings.columns import (
+    ANGLES,
+    POSITION,
+    QUATERNION,
+    ROTATION_VECTOR,
+    Column,
+    in_seconds,
+    named_columns,
+    with_units,
+)
 from whatwhere.recordings.poses import Matrices, StoredPoses, from_rotations, parse_poses, quaternion_poses
 from whatwhere.recordings.reading import QuaternionOrder
 from whatwhere.recordings.text import QUOTED, read_text
@@ -59,7 +69,9 @@ def read_pose_table(path: Path, *, skip_missing: bool = False) -> PoseTable:
     elif "yaw" in columns:
         if any(columns[angle].scale is None for angle in ANGLES):
             raise WhatwhereError(f"{path}: say the angles' unit in their names, as in yaw_deg or yaw_rad.")
-        matrices = _euler_poses(values(*POSITION, *ANGLES), places, skip_missing)
+        matrices = _turned_poses(values(*POSITION, *ANGLES), partial(Rotation.from_euler, "xyz"), places, skip_missing)
+    elif ROTATION_VECTOR[0] in columns:
+        matrices = _turned_poses(values(*POSITION, *ROTATION_VECTOR), Rotation.from_rotvec, places, skip_missing)
     else:
         blocks = values(*columns).reshape(len(rows), -1, 4)
         matrices = parse_poses(list(blocks), places, allow_missing=skip_missing)
@@ -123,8 +135,9 @@ def _unnamed_columns(cells: list[str], header: list[str], place: str) -> dict[st
             f"the columns are {', '.join(header)[: 4 * QUOTED]}" if len(header) >= count else f"it has {count} values"
         )
         raise WhatwhereError(
-            f"{place}: {found}. Name the columns x, y, z and qx, qy, qz, qw (or roll_deg, pitch_deg, yaw_deg), "
-            "or have no names and 8 numbers a line (time x y z qx qy qz qw), or a matrix's 12 or 16."
+            f"{place}: {found}. Name the columns x, y, z and qx, qy, qz, qw (or roll_deg, pitch_deg, yaw_deg, or "
+            "rotvec_x, rotvec_y, rotvec_z), or have no names and 8 numbers a line (time x y z qx qy qz qw), "
+            "or a matrix's 12 or 16."
         )
     return {role: Column(index) for index, role in enumerate(UNNAMED[count])}
 
@@ -184,8 +197,8 @@ def _date(cell: str, place: str) -> float:
     return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
 
 
-def _euler_poses(rows: np.ndarray, places: list[str], skip_missing: bool) -> Matrices:
+def _turned_poses(rows: np.ndarray, turn: Callable[..., Rotation], places: list[str], skip_missing: bool) -> Matrices:
     known = np.isfinite(rows).all(axis=1)
-    poses = from_rotations(Rotation.from_euler("xyz", np.where(known[:, None], rows[:, 3:], 0)), rows[:, :3])
+    poses = from_rotations(turn(np.where(known[:, None], rows[:, 3:], 0)), rows[:, :3])
     poses[~known] = np.nan
     return parse_poses(list(poses), places, allow_missing=skip_missing)

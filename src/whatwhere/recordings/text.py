@@ -13,12 +13,15 @@ QUOTED = 40  # Characters of a faulty value that a message shows.
 
 
 def read_text(path: Path) -> str:
-    """A file in UTF-8 or UTF-16, with or without a byte-order mark."""
+    """A file in UTF-8 or UTF-16, with or without a byte-order mark, or else as Excel saves it on Windows."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise WhatwhereError(f"Cannot read {path}: {error.strerror}.") from error
-    return content.decode(json.detect_encoding(content), errors="replace")
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
 
 
 def read_json(path: Path) -> Any:

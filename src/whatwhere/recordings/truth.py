@@ -50,6 +50,8 @@ def read_truth(clip: Clip) -> Sequence[Truth]:
     indices = range(len(clip.frames))
     if clip.transforms is not None:
         read = _native_truth(clip.transforms)
+    elif clip.folder is not None and clip.layout == "bop":
+        read = _bop_truth(clip.folder.absolute(), Path(clip.files[0]).parent.name)
     elif clip.folder is not None and clip.layout in _OUTSIDE_TRUTHS:
         read = _OUTSIDE_TRUTHS[clip.layout](clip.folder.absolute())
     else:
@@ -101,23 +103,24 @@ def _tum_truth(folder: Path) -> Callable[[Frame], Truth]:
     return read
 
 
-def _bop_truth(folder: Path) -> Callable[[Frame], Truth]:
-    cameras, listing = bop.read_by_id(folder / bop.CAMERAS), folder / "scene_gt.json"
+def _bop_truth(folder: Path, images: str) -> Callable[[Frame], Truth]:
+    sensor = bop.sensor_suffix(folder, images)
+    cameras, listing = bop.read_by_id(folder / f"scene_camera{sensor}.json"), folder / f"scene_gt{sensor}.json"
     annotations = bop.read_by_id(listing) if listing.is_file() else {}
 
     def read(frame: Frame) -> Truth:
         depth, instances, objects = None, None, []
         T_world_camera = np.eye(4) if frame.T_world_camera is None else frame.T_world_camera
-        for path in (folder / "depth" / f"{frame.name}{suffix}" for suffix in (".png", ".tif")):
+        for path in (folder / f"depth{sensor}" / f"{frame.name}{suffix}" for suffix in (".png", ".tif")):
             if path.is_file():
-                with fields_of(bop.CAMERAS):
+                with fields_of(f"scene_camera{sensor}.json"):
                     scale = float(cameras[int(frame.name)].get("depth_scale", 1)) * bop.METRES_PER_UNIT
-                depth = (read_integers(path) * scale).astype(np.float32)
+                depth = read_floats(path) * np.float32(scale)
         with fields_of(listing.name):
             for index, fields in enumerate(annotations.get(int(frame.name), [])):
                 pose = T_world_camera @ bop.bop_pose(fields, "m2c", listing.name)
                 objects.append(TrueObject(index + 1, f"obj_{fields['obj_id']:06d}", "", pose))
-                if (path := folder / "mask_visib" / f"{frame.name}_{index:06d}.png").is_file():
+                if (path := folder / f"mask_visib{sensor}" / f"{frame.name}_{index:06d}.png").is_file():
                     instances = np.where(read_mask(path), np.int32(index + 1), 0 if instances is None else instances)
         return Truth(depth, instances, tuple(objects))
 
@@ -145,7 +148,7 @@ def _kubric_truth(folder: Path) -> Callable[[Frame], Truth]:
     return read
 
 
-_OUTSIDE_TRUTHS = {"tum": _tum_truth, "bop": _bop_truth, "kubric": _kubric_truth}
+_OUTSIDE_TRUTHS = {"tum": _tum_truth, "kubric": _kubric_truth}
 
 
 def _read_map(folder: str, entry: Entry, key: str) -> Integer[np.ndarray, "h w"] | None:

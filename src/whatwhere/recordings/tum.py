@@ -10,6 +10,7 @@ from whatwhere.recordings.distortion import Distortion
 from whatwhere.recordings.footage import NO_LENS, Footage, file_shot, present
 from whatwhere.recordings.images import image_size
 from whatwhere.recordings.lens import Lens, opencv_camera
+from whatwhere.recordings.paths import as_on_disk
 from whatwhere.recordings.reading import Reading
 from whatwhere.recordings.sidecar import find_table
 from whatwhere.recordings.text import data_lines, numbers
@@ -52,5 +53,5 @@ def read_image_list(path: Path) -> list[tuple[float, Path]]:
         words = re.split(r"\s*[,;\s]\s*", line, maxsplit=1)
         if len(words) < 2:
             raise WhatwhereError(f"{place}: a time and a file name belong here. The file may be cut short.")
-        listed.append((numbers(words[:1], place)[0], path.parent / words[1].replace("\\", "/")))
+        listed.append((numbers(words[:1], place)[0], as_on_disk(path.parent / words[1].replace("\\", "/"))))
     return sorted(listed)

@@ -13,6 +13,7 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.clip import LazySequence
 from whatwhere.recordings.distortion import Distortion
 from whatwhere.recordings.footage import NO_LENS, Footage, Shot
+from whatwhere.recordings.images import DIM, DIM_NOTE
 from whatwhere.recordings.lens import Lens, opencv_camera
 from whatwhere.recordings.limits import check_frames
 from whatwhere.recordings.reading import Reading
@@ -31,7 +32,9 @@ def bag_footage(path: Path, reading: Reading) -> Footage:
     topic, notes = _image_topic(bag, reading.images)
     check_frames(bag.counts[topic], path)
     first = bag.first(topic)
-    height, width = message_image(first, f"{path}, {topic},").shape[:2]
+    height, width = (pixels := message_image(first, f"{path}, {topic},")).shape[:2]
+    if reading.bits is None and "16" in encoding_of(first) and pixels.max() <= DIM:
+        notes += (DIM_NOTE,)
     lens, offset = NO_LENS, (0.0, 0.0, 0.0)
     given = reading.intrinsics is not None and (reading.distortion is not None or reading.fisheye is not None)
     if not given and (info := _camera_info(bag, topic, first.header.frame_id)):
@@ -113,5 +116,5 @@ def _lens(info: Any, place: str, *, rectified: bool) -> tuple[Lens, tuple[float,
     return Lens(camera, Distortion("opencv", coefficients[:8])), (0.0, 0.0, 0.0)
 
 
-def _read(bag: Bag, topic: str, key: Key, name: str) -> np.ndarray:
-    return message_image(bag.fetch(topic, key), f"{bag.path}, {name},")
+def _read(bag: Bag, topic: str, key: Key, name: str, bits: int | None = None) -> np.ndarray:
+    return message_image(bag.fetch(topic, key), f"{bag.path}, {name},", bits)

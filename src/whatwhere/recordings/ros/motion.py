@@ -67,7 +67,9 @@ class Motion:
         optical = "optical" in frame or not frame.endswith(("link", "footprint"))
         if chain is None:
             if not self._tracks:
-                return None, f"Found no poses: no tf moves the frame {frame!r}, and there is no odometry or pose topic."
+                moving = ", ".join(child for child, link in self._tree.items() if not link.is_still())
+                hint = f" For --camera-frame, with --hand-eye, these move: {moving}." if moving else ""
+                return None, f"Found no poses: no tf moves {frame!r}, and there is no odometry or pose topic.{hint}"
             ((topic, (body, link)),) = self._tracks.items()
             mount = find_chain(self._tree, body, frame) if body and reading.hand_eye is None else None
             chain, said = [(link, False), *(mount or [])], f"Took the poses from {topic}"

@@ -1,6 +1,5 @@
 """The pixels of sensor_msgs' Image and CompressedImage."""
 
-import io
 import re
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.recordings.images import as_image, decode_image
+from whatwhere.recordings.images import as_image, full_range, read_image
 from whatwhere.recordings.limits import check_pixels
 
 CHANNELS = {"mono": [0], "rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2], "bgra": [2, 1, 0]}
@@ -34,11 +33,11 @@ def encoding_of(message: Any) -> str:
     return str(message.encoding if hasattr(message, "encoding") else message.format).lower()
 
 
-def message_image(message: Any, label: str) -> UInt8[np.ndarray, "h w 3"]:
+def message_image(message: Any, label: str, bits: int | None = None) -> UInt8[np.ndarray, "h w 3"]:
     """A raw or compressed image as RGB."""
     encoding = encoding_of(message)
     if not hasattr(message, "encoding"):
-        image = decode_image(io.BytesIO(message.data.tobytes()), f"{label} ({encoding})")
+        image = read_image(f"{label} ({encoding})", upright=False, bits=bits, content=message.data.tobytes())
         mosaic = BAYER.get(encoding[: len("bayer_rggb")]) if (image == image[..., :1]).all() else None
         return image if mosaic is None else cv2.cvtColor(np.ascontiguousarray(image[..., 0]), mosaic)
     width, height = message.width, message.height
@@ -58,7 +57,7 @@ def message_image(message: Any, label: str) -> UInt8[np.ndarray, "h w 3"]:
     stored = _rows(message, height, width * count * depth, label).view(
         f"{'>' if message.is_bigendian else '<'}u{depth}"
     )
-    pixels = stored.astype(f"u{depth}").reshape(height, width, count)
+    pixels = full_range(stored.astype(f"u{depth}"), bits).reshape(height, width, count)
     return as_image(cv2.cvtColor(pixels, BAYER[layout]) if layout in BAYER else pixels[..., CHANNELS[layout]])
 
 
