@@ -3,9 +3,12 @@ import io
 import json
 import struct
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from whatwhere.errors import WhatwhereError
@@ -244,6 +247,45 @@ def test_a_fault_is_one_clear_error(load, files, message):
     with pytest.raises(WhatwhereError, match=message) as caught:
         load(files)
     assert next(iter(files)) in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"m.obj": "mtllib absent.mtl\n" + "f 1 2 3\n" * 4},
+        {"m.obj": POINTS + "f 1 2 3 4\n" * 2},
+        {"m.ply": ply().replace("face 2", "face 4")},
+        {"m.stl": STL * 4},
+        {"m.stl": BINARY_STL[:80] + struct.pack("<I", 4) + bytes(200)},
+        {"m.glb": gltf(nodes=[{"mesh": 0}] * 2)[:-200]},
+    ],
+)
+def test_too_many_triangles_are_refused_before_any_other_fault_is_met(load, monkeypatch, files):
+    monkeypatch.setattr("whatwhere.recordings.limits.MAX_TRIANGLES", 3)
+    with pytest.raises(WhatwhereError, match="more than 3 triangles"):
+        load(files)
+
+
+def test_a_huge_file_is_refused_unread(load, monkeypatch):
+    monkeypatch.setattr("whatwhere.render.mesh_files.MAX_MESH_BYTES", 9)
+    with pytest.raises(WhatwhereError, match="which is the limit"):
+        load({"m.obj": "Not a mesh."})
+
+
+@pytest.mark.parametrize("case", ["obj", "ply", "glb", "gltf"])
+@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(data=st.data())
+def test_a_damaged_file_gives_a_sound_mesh_or_our_error(load, case, data):
+    files = {name: body.encode() if isinstance(body, str) else body for name, body in TEXTURED[case].items()}
+    name = data.draw(st.sampled_from([name for name in files if not name.endswith(".png")]))
+    start, length = data.draw(st.integers(0, len(files[name]))), data.draw(st.sampled_from([0, 1, 3, 9999]))
+    harm = data.draw(st.sampled_from([b"", b"9", b"-", b" ", b"\n", b"/", b"nan", b"1e999", b"\xff"]))
+    with suppress(WhatwhereError):
+        for part in load(files | {name: files[name][:start] + harm + files[name][start + length :]}):
+            mesh = part.mesh
+            assert np.isfinite(mesh.vertices[mesh.faces]).all()
+            assert mesh.uv is None or np.isfinite(mesh.uv).all()
+            assert np.isfinite(part.material.colour).all()
 
 
 def test_a_scan_looks_the_same_from_its_obj_and_its_glb(real_data):

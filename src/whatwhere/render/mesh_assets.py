@@ -1,7 +1,6 @@
 """The files that a mesh names. trimesh passes over one that is missing, so they are found and read here."""
 
 import io
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -12,6 +11,8 @@ from trimesh.util import decode_text
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.images import as_image, resize_image
+from whatwhere.recordings.limits import PIXEL_LIMITS, check_pixels
+from whatwhere.recordings.paths import as_on_disk
 from whatwhere.render.texture import Texture
 
 LARGEST_TEXTURE = 2048  # pixels
@@ -28,10 +29,7 @@ class Assets:
         name = name.strip().strip('"').replace("\\", "/")
         for written in (PurePosixPath(name), PurePosixPath(unquote(name))):
             for parts in (written.parts, (written.name,)):
-                path = self.folder
-                for part in parts:
-                    path = _entry(path, part)
-                if path.is_file():
+                if (path := as_on_disk(self.folder.joinpath(*parts))).is_file():
                     return path
         return None
 
@@ -49,12 +47,15 @@ class Assets:
         """An image file as a texture."""
         try:
             return as_texture(Image.open(io.BytesIO(self[name])))
+        except Image.DecompressionBombError as error:
+            raise WhatwhereError(f"its texture {name.strip()} is too large. {PIXEL_LIMITS}") from error
         except (OSError, SyntaxError, ValueError) as error:
             raise WhatwhereError(f"its texture {name.strip()} is damaged or not an image") from error
 
 
 def as_texture(image: Image.Image) -> Texture:
     """Surfaces are opaque, so alpha is dropped."""
+    check_pixels(*image.size, "its texture")
     pixels = as_image(image if image.mode.startswith("I") else np.array(image.convert("RGB")))
     height, width = pixels.shape[:2]
     return Texture.from_image(resize_image(pixels, min(width, LARGEST_TEXTURE), min(height, LARGEST_TEXTURE)))
@@ -69,13 +70,3 @@ def as_text(data: bytes) -> str:
         western = data.decode("cp1252", errors="replace")
         text = western if all(letter.isascii() or "À" <= letter <= "ÿ" for letter in western) else decode_text(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _entry(folder: Path, name: str) -> Path:
-    if (folder / name).exists() or not folder.is_dir():
-        return folder / name
-    return next((entry for entry in sorted(folder.iterdir()) if _folded(entry.name) == _folded(name)), folder / name)
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

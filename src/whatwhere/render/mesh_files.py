@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.viewpoints import unit
+from whatwhere.recordings.limits import MAX_MESH_BYTES, check_triangles
 from whatwhere.render.mesh_assets import Assets
 from whatwhere.render.mesh_formats import Part, read_gltf, read_obj, read_ply, read_stl
 from whatwhere.render.scene import Instance, Material, Mesh, bounds
@@ -33,6 +34,8 @@ def load_mesh(path: str | Path, *, units: Units | None = None) -> tuple[Instance
     if path.suffix.lower() not in MESH_SUFFIXES:
         raise WhatwhereError(f"{path} is not a mesh file ({' '.join(MESH_SUFFIXES)}).")
     try:
+        if path.stat().st_size > MAX_MESH_BYTES:
+            raise WhatwhereError(f"{path} is over {MAX_MESH_BYTES // 10**9} GB, which is the limit. Decimate it first.")
         data = path.read_bytes()
     except OSError as error:
         raise WhatwhereError(f"Cannot read the mesh {path}: {error.strerror}.") from error
@@ -41,6 +44,7 @@ def load_mesh(path: str | Path, *, units: Units | None = None) -> tuple[Instance
             raise WhatwhereError("the file is empty")
         with np.errstate(all="ignore"):
             parts = _READERS[path.suffix.lower()](data, Assets(path.parent))
+            check_triangles(sum(len(part.faces) for part in parts))  # The readers took each polygon for one.
             instances = tuple(filter(None, (_instance(part, METRES[units or "m"]) for part in parts)))
         if not instances:
             raise WhatwhereError("it has no triangles. It may be a point cloud, or damaged or cut short")

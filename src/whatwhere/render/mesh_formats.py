@@ -14,6 +14,7 @@ from trimesh.exchange import gltf, obj, ply, stl
 from trimesh.geometry import triangulate_quads
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.recordings.limits import check_triangles
 from whatwhere.render.mesh_assets import Assets, as_text, as_texture
 from whatwhere.render.scene import Material
 
@@ -22,6 +23,7 @@ Parsed = dict[str, Any]  # What trimesh's parsers return: the arguments of its o
 NO_MATERIAL = ("", "none", "(null)", "default")  # What exporters write after usemtl for an unpainted surface.
 MAP_OPTION = re.compile(r"-(\w+)((?: [-+.\d]+(?:e[-+]?\d+)?(?= ))+| \S+) ")
 READ_EXTENSIONS = ("KHR_texture_transform", "KHR_materials_", "KHR_lights_punctual", "EXT_texture_webp")
+STL_HEADER, STL_TRIANGLE = 84, 50  # Bytes, in the binary form.
 TRIMESH_GREY = 0.4  # The factor that trimesh writes beside a texture when it was given none.
 
 
@@ -42,6 +44,7 @@ class Part:
 
 def read_obj(data: bytes, assets: Assets) -> list[Part]:
     """A texture, vertex colours and Kd are alternatives, in that order: exporters write a filler for the others."""
+    check_triangles(data.count(b"\nf ") + data.count(b"\nf\t"))
     lines = _statements(data)
     materials: dict[str, tuple[Material, np.ndarray]] = {}
     used = {rest for key, rest in lines if key == "usemtl"}
@@ -87,6 +90,7 @@ def read_ply(data: bytes, assets: Assets) -> list[Part]:
     """Textures are named by `comment TextureFile` lines, and a face's `texnumber` chooses among them."""
     header, end, body = data.removeprefix(codecs.BOM_UTF8).partition(b"end_header")
     text = as_text(header)
+    check_triangles(sum(map(int, re.findall(r"(?m)^element\s+face\s+(\d+)", text))))
     textures = [assets.texture(name) for name in re.findall(r"(?im)^comment\s+TextureFile\s+(.+)$", text)]
     text = re.sub(r"(?m)^(comment|obj_info).*\n", "", text)
     parsed = ply.load_ply(io.BytesIO(text.encode() + end + body), skip_materials=True)
@@ -113,6 +117,8 @@ def read_ply(data: bytes, assets: Assets) -> list[Part]:
 
 def read_stl(data: bytes, assets: Assets) -> list[Part]:
     """STL has no colour."""
+    listed = int.from_bytes(data[STL_HEADER - 4 : STL_HEADER], "little")
+    check_triangles(listed if len(data) == STL_HEADER + STL_TRIANGLE * listed else data.count(b"endfacet"))
     return [_part(mesh) for mesh in _meshes(stl.load_stl(io.BytesIO(data)))]
 
 
@@ -122,6 +128,7 @@ def read_gltf(data: bytes, assets: Assets) -> list[Part]:
     header = json.loads(as_text(data if length is None else data[20 : 20 + length]))
     if unread := [name for name in header.get("extensionsRequired", []) if not name.startswith(READ_EXTENSIONS)]:
         raise WhatwhereError(f"it needs the glTF extension {unread[0]}. Export it without compression")
+    check_triangles(_gltf_triangles(header))
     # Each material is named by its index, and the texture coordinates that its base colour uses become the first.
     listed = header.get("materials", [])
     for index, material in enumerate(listed):
@@ -163,6 +170,13 @@ def read_gltf(data: bytes, assets: Assets) -> list[Part]:
             part = replace(part, material=material, uv=uv)
         parts.append(part)
     return parts
+
+
+def _gltf_triangles(header: Parsed) -> int:
+    """A mesh counts once for each node that shows it."""
+    shown = (header["meshes"][node["mesh"]] for node in header.get("nodes", []) if "mesh" in node)
+    lists = (each.get("indices", each["attributes"].get("POSITION")) for mesh in shown for each in mesh["primitives"])
+    return sum(header["accessors"][index]["count"] // 3 for index in lists if index is not None)
 
 
 def _base_colour(material: Parsed) -> tuple[list[float], Parsed]:
