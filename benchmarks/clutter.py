@@ -62,7 +62,7 @@ def orbit_folder(name: str) -> Path:
 
     def write(out: Path) -> None:
         rng = np.random.default_rng(seeds("clutter-orbit", name, 0, 0)[0])
-        write_clip(out, orbit(draw_table([ycb_mesh(name)], rng, finishes=_tiles()[0::2]), rng).clips[0].frames)
+        write_clip(out, orbit(draw_table([ycb_mesh(name)], rng, finishes=textured_tiles()[0::2]), rng).clips[0].frames)
 
     return cached_recording(f"orbit-{name}-{_world_hash()}", write)
 
@@ -71,7 +71,9 @@ def frame_of(name: str, seed: int, index: int = 0) -> tuple[ClutteredFrame, list
     """A test frame and the objects in it, of which the taught one, if any, comes first."""
     rng = np.random.default_rng(seeds("clutter", name, seed, index)[0])
     shown = [name] * (name != NOTHING) + rng.choice(_distractors(), DISTRACTORS, replace=False).tolist()
-    return cluttered_frame(draw_table([ycb_mesh(each) for each in shown], rng, finishes=_tiles()[1::2]), rng), shown
+    return cluttered_frame(
+        draw_table([ycb_mesh(each) for each in shown], rng, finishes=textured_tiles()[1::2]), rng
+    ), shown
 
 
 def episode(library: Library, name: str, seed: int, index: int = 0) -> Figures:
@@ -103,7 +105,7 @@ def _distractors() -> list[str]:
 
 
 @cache
-def _tiles() -> list[Finish]:
+def textured_tiles() -> list[Finish]:
     """The even ones are for teaching and the odd ones for testing."""
 
     def deviation(finish: Finish) -> float:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from benchmarks.cache import Training, cached_recording, source_hash, trained
-from benchmarks.clutter import _tiles
+from benchmarks.clutter import textured_tiles
 from benchmarks.columns import ycb_mesh
 from benchmarks.results import Options
 from whatwhere.recordings.writer import write_clip
@@ -20,7 +20,7 @@ def pushed_segmenter(options: Options) -> tuple[Path, Training]:
     def write(out: Path) -> None:
         objects = {name: ycb_mesh(name) for name in KNOWN}
         for index in range(clips):
-            write_clip(out / f"clip_{index:05d}", push_clip(objects, PushSettings(), 0, index, _tiles())[0])
+            write_clip(out / f"clip_{index:05d}", push_clip(objects, PushSettings(), 0, index, textured_tiles())[0])
 
     recording = cached_recording(f"pushes-{clips}-{source_hash('whatwhere.sim.pushes')}", write)
     return trained(recording, minutes=1 if options.quick else 20)

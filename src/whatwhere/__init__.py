@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from whatwhere.recordings.observation import Observation
     from whatwhere.recordings.reading import Reading
     from whatwhere.recordings.recording import Recording
+    from whatwhere.workspace.explorer import Explorer
 
 __all__ = [
     "Agent",
     "Belief",
     "Camera",
+    "Explorer",
     "Library",
     "Limits",
     "Observation",
@@ -44,6 +46,7 @@ _MODULES = {
     "Agent": "recognition.agent",
     "Belief": "recognition.belief",
     "Camera": "geometry.camera",
+    "Explorer": "workspace.explorer",
     "Library": "recognition.library",
     "Limits": "recognition.limits",
     "Observation": "recordings.observation",

@@ -53,7 +53,6 @@ class Teach:
         from whatwhere.commands.objects import entry_json, shown, size_text
         from whatwhere.recognition.library import Library
         from whatwhere.recognition.sources import default_name
-        from whatwhere.recordings.check.verdict import require_agreement
         from whatwhere.render.mesh_files import MESH_SUFFIXES
 
         path = self.source.expanduser()
@@ -61,8 +60,6 @@ class Teach:
         if not recorded and self.reading != AS_STORED:
             raise WhatwhereError(f"The reading options are for a recording, and {self.source} is not one.")
         source = open_recording(path, self.reading) if recorded else self.source
-        if not isinstance(source, Path) and not self.no_check:
-            require_agreement(source, self.reading)  # Here, because the advice depends on the options.
         left = self.seconds - (time.monotonic() - started) - OUTSIDE_SECONDS
         taught = Library(self.library).teach(
             source,
@@ -74,7 +71,7 @@ class Teach:
             units=self.units,
             seed=self.seed,
             overwrite=self.overwrite,
-            check=False,
+            check=not self.no_check,
             quiet=False,
         )
         seconds = time.monotonic() - started

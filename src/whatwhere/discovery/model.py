@@ -16,6 +16,7 @@ Recipe = FastRecipe | PaperRecipe
 Network = FastNetwork | PaperNetwork
 
 SHIPPED_MODEL = Path(__file__).parents[1] / "weights" / "rooms"
+SHIPPED_TABLE_MODEL = SHIPPED_MODEL.with_name("table")
 
 
 @dataclass(frozen=True)

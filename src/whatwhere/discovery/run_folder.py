@@ -11,6 +11,7 @@ from typing import Any
 from whatwhere.discovery.model import Recipe, recipe_name
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.recording import Recording
+from whatwhere.training.storage import write_atomically
 
 CHECKPOINT_FOLDER = "checkpoint"
 RUN_FILE = "run.json"
@@ -76,8 +77,7 @@ def can_resume(out: Path, run: dict[str, Any], *, overwrite: bool) -> bool:
 def begin_run(out: Path, run: dict[str, Any]) -> None:
     """Make an empty checkpoint folder for this run."""
     end_run(out)
-    (out / CHECKPOINT_FOLDER).mkdir(parents=True)
-    (out / CHECKPOINT_FOLDER / RUN_FILE).write_text(json.dumps(run))
+    write_atomically(out / CHECKPOINT_FOLDER / RUN_FILE, json.dumps(run).encode())
 
 
 def end_run(out: Path) -> None:

@@ -14,7 +14,7 @@ from whatwhere.render.mesh_files import MESH_SUFFIXES, load_mesh
 from whatwhere.render.objects import OBJECTS, built_in_object
 from whatwhere.render.scene import Instance
 
-Source = str | os.PathLike[str] | Recording | Sequence[Instance]
+Source = str | os.PathLike[str] | Recording | Sequence[Instance] | Lesson
 Units = Literal["m", "cm", "mm", "in"]
 
 
@@ -54,6 +54,8 @@ def lesson_from(
     """Masked views of the object, and samples of its surface."""
     if box is None and box_frame is not None:
         raise WhatwhereError("A box's frame was given without a box.")
+    if isinstance(source, Lesson):
+        return source
     opened = open_source(source, units)
     if isinstance(opened, Recording):
         from whatwhere.recognition.capture.recording import lesson_from_recording

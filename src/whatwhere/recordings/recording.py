@@ -20,6 +20,8 @@ class Recording:
     """One or more clips. Images stay on disk until a frame's `load` is called."""
 
     clips: Sequence[Clip]
+    reading: Reading | None = None
+    """How it was opened. Advice on its poses starts from these options."""
 
     @classmethod
     def open(cls, path: str | Path, reading: Reading | None = None) -> "Recording":
@@ -29,7 +31,7 @@ class Recording:
         try:
             if not path.exists():
                 raise WhatwhereError(f"{path} does not exist.")
-            return cls([assemble(footage, reading) for footage in read_footage(path, reading)])
+            return cls([assemble(footage, reading) for footage in read_footage(path, reading)], reading)
         except OSError as error:
             raise WhatwhereError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
 

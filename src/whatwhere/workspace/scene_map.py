@@ -1,7 +1,7 @@
 """What an explorer believes of a scene. Everything is in the frame and the units of the camera's poses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ from jaxtyping import Float, UInt8
 
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.support import Plane
+from whatwhere.recordings.images import as_image
 from whatwhere.recordings.observation import Observation
 
 Status = Literal[
@@ -79,6 +80,11 @@ class Step:
     observation: Observation
     map: SceneMap
     status: Status
+
+    @classmethod
+    def of(cls, seen: Observation, scene: SceneMap, status: Status) -> "Step":
+        """With a copy of the image, since drivers reuse their buffers."""
+        return cls(replace(seen, image=as_image(seen.image).copy()), scene, status)
 
 
 @dataclass(frozen=True, eq=False)

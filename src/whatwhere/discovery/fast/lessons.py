@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 from torch import Tensor
 
 from whatwhere.discovery.fast.cutouts import SIDE
+from whatwhere.errors import WhatwhereError
 
 MOST_PAIRS = 8  # Of a lesson in a stack.
 LOADED_TOGETHER = 256
@@ -104,7 +105,10 @@ class LessonShelf:
     def _write(self, first: int, lessons: Sequence[Lesson]) -> None:
         partial = self.folder / "partial"
         for number, lesson in enumerate(lessons, start=first):
-            partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
+            try:
+                partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
+            except OSError as error:
+                raise WhatwhereError(f"Cannot write to {self.folder}: {error.strerror}.") from error
             partial.replace(self._path(number))
 
     def _remove(self, numbers: range) -> None:

@@ -13,6 +13,7 @@ from whatwhere.discovery.search.scene import Guide, Scene, search_scene
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.window import Window
 from whatwhere.discovery.survey import Survey, middle_frames
+from whatwhere.geometry.camera import Camera
 from whatwhere.training.devices import mixed_precision
 
 MARGIN = 2  # Strides that a searched frame needs on either side, to tell what is hidden from what has moved.
@@ -42,26 +43,13 @@ class Teacher:
             partners = [self._partner(clip, index, rng) for clip, index in frames]
             wanted = frames + [[clip, partner] for (clip, _), partner in zip(frames, partners, strict=True)]
             images = np.stack(list(pool.map(lambda frame: self.views.image(*frame), wanted)))
-            guides = self._guides(images, network)
-            others = list(zip(partners, images[count:], guides[count:], strict=True))
-            return list(pool.map(self._lesson, frames, guides[:count], others))
+            seen = guides(images, network, self.views.camera)
+            others = list(zip(partners, images[count:], seen[count:], strict=True))
+            return list(pool.map(self._lesson, frames, seen[:count], others))
 
     def _partner(self, clip: int, index: int, rng: np.random.Generator) -> int:
         near = index + self.views.stride * np.arange(-self.settings.reach, self.settings.reach + 1)
         return int(rng.choice(near[(near >= 0) & (near < self.views.length(clip)) & (near != index)]))
-
-    @torch.no_grad()
-    def _guides(self, images: UInt8[np.ndarray, "b h w 3"], network: FastNetwork) -> list[Guide]:
-        device = next(network.parameters()).device
-        guides: list[Guide] = []
-        network.eval()
-        for some in torch.from_numpy(images).split(16):
-            with mixed_precision(device):
-                maps = network.maps(some.to(device).permute(0, 3, 1, 2) / 255, self.views.camera)
-            odds, depth = maps.object_odds.numpy(force=True), network.depth(maps).numpy(force=True)
-            guides += map(Guide, network.group(maps), odds, depth)
-        network.train()
-        return guides
 
     def _lesson(
         self, frame: list[int], guide: Guide | None = None, other: tuple[int, np.ndarray, Guide] | None = None
@@ -105,6 +93,21 @@ class Teacher:
                     ([portrait(window.image, mask), portrait(image, there)], step[0] * motion.turn @ up - sweep)
                 )
         return pairs
+
+
+@torch.no_grad()
+def guides(images: UInt8[np.ndarray, "b h w 3"], network: FastNetwork, camera: Camera) -> list[Guide]:
+    """What a network that is being trained makes of some frames."""
+    device = next(network.parameters()).device
+    found: list[Guide] = []
+    network.eval()
+    for some in torch.from_numpy(images).split(16):
+        with mixed_precision(device):
+            maps = network.maps(some.to(device).permute(0, 3, 1, 2) / 255, camera)
+        odds, depth = maps.object_odds.numpy(force=True), network.depth(maps).numpy(force=True)
+        found += map(Guide, network.group(maps), odds, depth)
+    network.train()
+    return found
 
 
 def _angle_about(axis: Float[np.ndarray, "3"], start: Float[np.ndarray, "3"], end: Float[np.ndarray, "3"]) -> float:

@@ -12,6 +12,7 @@ from jaxtyping import UInt8
 from whatwhere.discovery.fast.cutouts import SIDE, portrait
 from whatwhere.discovery.fast.lessons import Lesson
 from whatwhere.discovery.fast.network import FastNetwork
+from whatwhere.discovery.fast.teacher import guides
 from whatwhere.discovery.fixed.background import Background
 from whatwhere.discovery.fixed.crowds import links, singles
 from whatwhere.discovery.fixed.figures import DISC, Figures, find_figures
@@ -20,6 +21,9 @@ from whatwhere.discovery.fixed.visits import visit
 from whatwhere.geometry.camera import Camera
 
 MOST_CROPS = 4  # Round figures, in one frame. One more is cut anywhere.
+MOST_MISTAKES = 3  # Places in a frame where the network sees an object that is none. Each gets a square.
+MISTAKE_ODDS = -1.5
+MISTAKE_STRIDES = 16
 ASIDE = (
     0.08,
     0.2,
@@ -61,22 +65,33 @@ class FixedTeacher:
     ) -> Iterator[Lesson]:
         single = singles(figures, self.survey.sizes)
         for at in range(int(rng.integers(2)), len(images), 2):  # The next frame adds little.
-            numbers = rng.permutation(np.flatnonzero(single[at]))[:MOST_CROPS]
-            for number in (*numbers, 0):
+            found = figures[at]
+            for number in rng.permutation(np.flatnonzero(single[at]))[:MOST_CROPS]:
                 pair = _pair(images, figures, single, at, number, int(rng.integers(1, PAIR_STRIDES + 1)))
-                yield self._cut(images[at], figures[at], single[at], number, pair, rng)
+                yield self._cut(images[at], found, single[at], np.argwhere(found.numbers == number).mean(0), pair, rng)
+            mistakes = self._mistakes(images[at], found, rng) if at % MISTAKE_STRIDES < 2 else []
+            for middle in (rng.random(2) * found.numbers.shape, *mistakes):
+                yield self._cut(images[at], found, single[at], middle, [], rng)
+
+    def _mistakes(self, image: np.ndarray, figures: Figures, rng: np.random.Generator) -> list[np.ndarray]:
+        """Squares cut at random seldom hold the one parked car that looks like an object."""
+        if self._network is None:
+            return []
+        (guide,) = guides(image[None], self._network, self.survey.views.camera)
+        clear = cv2.dilate((figures.numbers > 0).view(np.uint8), DISC, iterations=4) == 0
+        places = np.argwhere(clear & (guide.object_odds > MISTAKE_ODDS) & (figures.doubt < 0.5))
+        return list(rng.permutation(places)[:MOST_MISTAKES])
 
     def _cut(
         self,
         image: np.ndarray,
         figures: Figures,
         single: np.ndarray,
-        number: int,
+        middle: np.ndarray,
         pair: list[np.ndarray],
         rng: np.random.Generator,
     ) -> Lesson:
         side, shape = self.survey.crop, np.array(figures.numbers.shape)
-        middle = np.argwhere(figures.numbers == number).mean(axis=0) if number else rng.random(2) * shape
         top, left = np.clip(middle + side * (rng.uniform(-1, 1, 2) * ASIDE - 0.5), 0, shape - side).astype(int)
         square = np.s_[top : top + side, left : left + side]
         numbers = figures.numbers[square]
@@ -104,7 +119,7 @@ def _pair(
 ) -> list[np.ndarray]:
     """Portraits of a figure now and up to `strides` later, as far as it can be followed; none if it cannot."""
     later, same = at, number
-    while number and later < min(at + strides, len(images) - 1):
+    while later < min(at + strides, len(images) - 1):
         following = np.flatnonzero(links(figures[later], figures[later + 1])[same])
         if len(following) != 1 or not single[later + 1][following[0]]:
             break

@@ -11,7 +11,7 @@ from whatwhere.recognition.capture.hollows import hollow_out
 from whatwhere.recognition.capture.hull import close_unseen_side, visual_hull
 from whatwhere.recognition.capture.lesson import Lesson
 from whatwhere.recognition.capture.masked import ball_of_masks, cut_to_mask, mask_box, masked_shots
-from whatwhere.recognition.capture.search import find_object
+from whatwhere.recognition.capture.search import find_object, outline_solid
 from whatwhere.recognition.capture.shots import Shot, bearings, spread_out
 from whatwhere.recognition.capture.support import Plane
 from whatwhere.recognition.capture.tangency import align_silhouettes
@@ -55,6 +55,11 @@ def lesson_from_recording(
     if reason:
         raise WhatwhereError(reason)
     return _lesson(shots, None)
+
+
+def lesson_from_solid(frames: Sequence[Frame], solid: Volume, support: Plane | None) -> Lesson:
+    """The same for frames whose object has been found roughly."""
+    return _lesson([cut_to_mask(shot) for shot in outline_solid(frames, solid, support)], support)
 
 
 def _searched(frames: Sequence[Frame], pointer: Pointer | None) -> tuple[list[Shot], Plane | None]:

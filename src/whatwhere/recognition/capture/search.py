@@ -59,6 +59,16 @@ def find_object(frames: Sequence[Frame], ball: Ball, pointer: Pointer | None) ->
         return search.outline(_standing_out(around(shots, ball, MASK_SIDE), ball, space), by_depth=False), support
 
 
+def outline_solid(frames: Sequence[Frame], solid: Volume, support: Plane | None) -> list[Shot]:
+    """Shots with masks of an object whose place and rough shape are known."""
+    ball = ball_around(solid)
+    if reason := shortfall([Sight.of(frame) for frame in frames], ball.centre):
+        raise WhatwhereError(reason)
+    roomy = replace(ball, radius=ROOM * ball.radius)  # The solid may be only a part.
+    shots = around(map(Shot.load, frames), replace(roomy, radius=ROOM**2 * roomy.radius), KEPT_SIDE)
+    return _Search(shots, roomy, support, None).outline(solid, by_depth=False)
+
+
 @dataclass(frozen=True, eq=False)
 class _Search:
     """What the survey found, and the closer looks that follow from it."""

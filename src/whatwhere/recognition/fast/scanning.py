@@ -73,7 +73,7 @@ def scan(index: TemplateIndex, retina: Retina, expected: Sequence[Fixation], eff
     for target in targets:
         if any(_settles(finding, target) for finding in findings):
             continue
-        new = _reconsidered(Finding(target, sight(index, target, effort)), index, effort)
+        new = reconsidered(Finding(target, sight(index, target, effort)), index, effort)
         rivals = [old for old in findings if old.includes(target) or new.includes(old.target)]
         if all(_prefers(new, rival) for rival in rivals):
             findings = [old for old in findings if not any(old is rival for rival in rivals)] + [new]
@@ -108,7 +108,7 @@ def _filling_the_frame(index: TemplateIndex, retina: Retina, effort: Effort) -> 
     return [finding] if finding.odds > 0 else []
 
 
-def _reconsidered(finding: Finding, index: TemplateIndex, effort: Effort) -> Finding:
+def reconsidered(finding: Finding, index: TemplateIndex, effort: Effort) -> Finding:
     """Where the fitted object is not what was outlined, the outline may be at fault: fixate the object instead."""
     best, old = finding.sightings[0], finding.target
     if old.close is not None or not HOPELESS_ODDS < finding.odds < SURE_ODDS:

@@ -25,8 +25,8 @@ TYPICAL_LIKENESS = 0.7
 LEAST_SALIENCE = -5.0  # Roughly, the log odds that a known object is there. The best place is taken regardless.
 
 
-def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"], most: int) -> list[Fixation]:
-    """Distinct places, the most salient first."""
+def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"] | None, most: int) -> list[Fixation]:
+    """Distinct places, the most salient first. Without prototypes, known objects are not preferred."""
     camera = retina.camera
     boxes, (height, width) = _layout(camera.width, camera.height)
     mosaic, owners = np.zeros((height, width, 4), np.uint8), np.full((height, width), -1, np.int8)
@@ -43,8 +43,10 @@ def search(retina: Retina, prototypes: Float32[np.ndarray, "k c"], most: int) ->
     best = np.argsort(-heat[rows, columns])[:PEAKS]
     rows, columns = rows[best], columns[best]
     logits, right, down, log_sizes = places[:, rows, columns]
-    likeness = np.einsum("kc,cn->nk", prototypes, codes[:, rows, columns]).max(axis=1)
-    saliences = logits + LIKENESS_NATS * (likeness - TYPICAL_LIKENESS)
+    saliences = logits
+    if prototypes is not None:
+        likeness = np.einsum("kc,cn->nk", prototypes, codes[:, rows, columns]).max(axis=1)
+        saliences = logits + LIKENESS_NATS * (likeness - TYPICAL_LIKENESS)
 
     x, y, w, h = np.array(boxes)[owners[rows, columns]].T
     u = ((columns + 0.5 + right) * FINDER_STRIDE - x) * camera.width / w

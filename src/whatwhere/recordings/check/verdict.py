@@ -107,9 +107,10 @@ class Verdict:
 
 
 def check(recording: Recording | str | Path, reading: Reading | None = None) -> Verdict:
-    """Do the poses and intrinsics explain the images? `reading` opens a path, or says how a `Recording` was opened."""
+    """Do the poses and intrinsics explain the images? `reading` is for opening a path."""
     if not isinstance(recording, Recording):
         recording = Recording.open(recording, reading)
+    reading = reading or recording.reading
     clips, verdict = recording.clips, Verdict(recording.frame_count)
     frames = {place: clips[place.clip].frames[place.frame] for place in _places(clips)}
     if not (posed := [place for place, frame in frames.items() if is_posed(frame)]):
@@ -136,13 +137,12 @@ def check(recording: Recording | str | Path, reading: Reading | None = None) -> 
     return _with_jumps(verdict, find_jumps(clips, posed, matcher), clips) if verdict.ok else verdict
 
 
-def require_agreement(recording: Recording, reading: Reading | None = None) -> None:
+def require_agreement(recording: Recording) -> None:
     """Raise `WhatwhereError` with the diagnosis if the images contradict the poses or intrinsics.
 
-    The advice takes the recording to have been opened with `reading`. A few jumps are only logged, and poses or
-    intrinsics that are absent are left to the caller, which may not need them.
+    A few jumps are only logged, and poses or intrinsics that are absent are left to the caller, which may not need them.
     """
-    verdict = check(recording, reading)
+    verdict = check(recording)
     if not verdict.learnable:
         after = "`whatwhere check --out DIR` draws the evidence, and --no-check (check=False) goes on regardless."
         raise WhatwhereError(" ".join([*verdict.problems, after]))

@@ -1,0 +1,132 @@
+"""The support that the objects stand on: where it is, and which pixels of a look show it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float, Float32
+from scipy.spatial import KDTree
+
+from whatwhere.recognition.capture.support import Plane
+from whatwhere.workspace.keyframes import Keyframe, parallax
+from whatwhere.workspace.plane_search import Hints, refine_plane, search_plane
+from whatwhere.workspace.scene_map import Cloud
+
+MOST_KEYFRAMES = 24
+NEW_VIEW, TELLING_VIEW = 0.15, 0.35  # Parallax that makes a keyframe, and that shows a low object's height.
+COMPARED = 4  # Other views.
+LEAST_SCORE = 0.02
+SAME_PLANE = 0.03  # Of the range, between two planes anywhere in view.
+SURE_SEARCHES = 3  # That agree, after which the plane is only refined.
+INDEXED, LEAST_POINTS, NEIGHBOURS = 3000, 100, 4  # Points. A few stray ones are no support.
+# In usual ranges: what counts as on the known support, and how fast the chance fades beyond, where enough views would
+# have shown more of it, and where not.
+NEAR, BEYOND_SEEN, BEYOND_UNSEEN, WITNESSES = 0.06, 0.07, 0.4, 2
+CLOUD_STEP = 2  # Pixels.
+
+
+@dataclass(frozen=True, eq=False)
+class Relief:
+    """What other views say of a look's pixels, were those painted on the support."""
+
+    compared: Float32[np.ndarray, "h w"]
+    """How many see them."""
+    raised: Float32[np.ndarray, "h w"]
+    """The share of those that show another colour there."""
+    confirmed: Bool[np.ndarray, "h w"]
+    """Whether most show the same pattern there."""
+
+    def solidity(self, mask: Bool[np.ndarray, "h w"]) -> float | None:
+        """About 0 for a mark or a shadow, and near 1 for a tall object. None if too little of it was seen twice."""
+        seen = mask & (self.compared > 0)
+        return float(np.square(self.raised[seen]).mean()) if seen.sum() > mask.sum() / 2 else None
+
+
+class Ground:
+    def __init__(self) -> None:
+        self.plane: Plane | None = None
+        self.cloud = Cloud(np.empty((0, 3), np.float32), np.empty((0, 3), np.uint8))
+        """The parts of the plane on which views agree."""
+        self._keyframes: list[Keyframe] = []
+        self._patches: dict[Keyframe, Cloud] = {}
+        self._agreeing = 0
+        self._tree: KDTree | None = None
+
+    def chances(self, points: Float[np.ndarray, "n 3"], usual_range: float) -> Float[np.ndarray, " n"]:
+        """That the support reaches these points of its plane. A plain table shows no end."""
+        if self._tree is None:
+            return np.ones(len(points))
+        gaps = (self._tree.query(points, k=[NEIGHBOURS], eps=0.3)[0][:, 0] / usual_range - NEAR).clip(0)
+        witnesses = sum(view.sees(view.project(points)[0]).astype(int) for view in self._keyframes)
+        chances = np.exp(-gaps / np.where(witnesses >= WITNESSES, BEYOND_SEEN, BEYOND_UNSEEN))
+        if (refuted := (witnesses >= WITNESSES) & (gaps > 2 * BEYOND_SEEN)).any():  # Nor does it resume past its edge.
+            chances *= (
+                np.minimum(KDTree(points[refuted]).query(points)[0] / usual_range / (gaps + 1e-9) + (gaps == 0), 1) ** 3
+            )
+        return np.asarray(chances)
+
+    def add(self, view: Keyframe, depth: float, hints: Hints) -> Relief | None:
+        """Take in a look at things about `depth` ahead."""
+        point = view.position + depth * view.T_world_camera[:3, 2]
+        if parallax(view, self._keyframes, point).min(initial=np.inf) < NEW_VIEW and self._faces_alike(view):
+            return self._relief(view, point)
+        if others := self._neighbours(view, point, NEW_VIEW):
+            self._fit(view, others, depth, hints)
+        self._keyframes.append(view)
+        if len(self._keyframes) > MOST_KEYFRAMES:
+            self._patches.pop(self._keyframes.pop(int(parallax(view, self._keyframes[:-1], point).argmin())), None)
+        relief = self._relief(view, point)
+        if self.plane is not None and relief is not None:
+            self._patches[view] = _patch(view, self.plane, relief)
+            parts = zip(*((patch.points, patch.colours) for patch in self._patches.values()), strict=True)
+            self.cloud = Cloud(*(np.concatenate(part) for part in parts))
+            few = self.cloud.points[:: 1 + len(self.cloud.points) // INDEXED]
+            self._tree = KDTree(few, balanced_tree=False) if len(few) >= LEAST_POINTS else None
+        return relief
+
+    def _faces_alike(self, view: Keyframe) -> bool:
+        gazes = np.array([other.T_world_camera[:3, 2] for other in self._keyframes])
+        return bool((gazes @ view.T_world_camera[:3, 2]).max() > np.cos(2 * NEW_VIEW))
+
+    def _fit(self, view: Keyframe, others: list[Keyframe], depth: float, hints: Hints) -> None:
+        old, score = (None, 0.0) if self.plane is None else refine_plane(view, others, self.plane, hints)
+        if self._agreeing < SURE_SEARCHES:
+            new, new_score = search_plane(view, others, depth, hints)
+            if old is None or _gap(old, new, view, depth) > SAME_PLANE:
+                if new_score > max(LEAST_SCORE, score * (1 + self._agreeing / 5)):
+                    self.plane, self._agreeing, self._patches = new, 1, {}
+                    self._tree = None
+                return
+        if self.plane is not None and old is not None and score > LEAST_SCORE:
+            self._agreeing += 1
+            share = 1 / min(self._agreeing, SURE_SEARCHES + 1)
+            normal = self.plane.normal + share * (old.normal - self.plane.normal)
+            level, length = self.plane.level + share * (old.level - self.plane.level), float(np.linalg.norm(normal))
+            point = view.position + depth * view.T_world_camera[:3, 2]
+            self.plane = Plane(normal / length, float(level - normal @ point + normal @ point / length))
+
+    def _neighbours(self, view: Keyframe, point: Float[np.ndarray, "3"], least: float) -> list[Keyframe]:
+        """The nearest keyframes that are far enough away, and those first that see the point."""
+        apart = parallax(view, self._keyframes, point)
+        blind = [not other.sees(other.project(point)[0]) for other in self._keyframes]
+        return [self._keyframes[at] for at in np.argsort(apart + blind) if apart[at] >= least][:COMPARED]
+
+    def _relief(self, view: Keyframe, point: Float[np.ndarray, "3"]) -> Relief | None:
+        others = self._neighbours(view, point, TELLING_VIEW)
+        if self.plane is None or not others or self.plane.heights(view.position) <= 0:
+            return None
+        compared, mismatched, confirmed = np.sum([view.compare(other, self.plane) for other in others], 0, np.float32)
+        return Relief(compared, mismatched / np.maximum(compared, 1), confirmed > 0.4 * compared)
+
+
+def _gap(first: Plane, second: Plane, view: Keyframe, depth: float) -> float:
+    corners = view.position + depth * view.all_rays[[0, -1]][:, [0, -1]].reshape(4, 3)
+    corners -= np.outer(first.heights(corners), first.normal)
+    return float(np.abs(second.heights(corners)).max() / depth)
+
+
+def _patch(view: Keyframe, plane: Plane, relief: Relief) -> Cloud:
+    """A pattern matches here and there by chance, so only whole regions count."""
+    flat = cv2.erode((relief.confirmed & (relief.raised < 0.6)).view(np.uint8), np.ones((7, 7), np.uint8))
+    few = np.s_[::CLOUD_STEP, ::CLOUD_STEP]
+    return Cloud(view.on(plane)[few][flat[few] > 0], view.image[few][flat[few] > 0])
