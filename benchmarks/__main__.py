@@ -8,7 +8,22 @@ from typing import Annotated
 
 import tyro
 
-from benchmarks import check, clutter, eth80, gpu, kitchen, memory, paper, rooms, rough, speed, still, ycb14, ycb77
+from benchmarks import (
+    check,
+    clutter,
+    eth80,
+    gpu,
+    kitchen,
+    memory,
+    paper,
+    rooms,
+    rough,
+    speed,
+    still,
+    workspace,
+    ycb14,
+    ycb77,
+)
 from benchmarks.results import RESULTS, Options, commit, hardware
 from benchmarks.rivals import protocols as rivals
 from whatwhere.errors import WhatwhereError
@@ -31,6 +46,8 @@ PROTOCOLS = {
     "eth80": eth80.eth80,
     "eth80-tune": partial(eth80.eth80, tuning=True),
     "clutter": clutter.clutter,
+    "workspace": workspace.workspace,
+    "workspace-speed": workspace.workspace_speed,
     "check": check.check,
     "speed": speed.speed,
     "gpu": gpu.gpu,

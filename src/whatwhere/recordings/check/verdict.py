@@ -140,7 +140,7 @@ def check(recording: Recording | str | Path, reading: Reading | None = None) -> 
 def require_agreement(recording: Recording) -> None:
     """Raise `WhatwhereError` with the diagnosis if the images contradict the poses or intrinsics.
 
-    A few jumps are only logged, and poses or intrinsics that are absent are left to the caller, which may not need them.
+    A few jumps are only logged, and poses or intrinsics that are absent are left to the caller.
     """
     verdict = check(recording)
     if not verdict.learnable:
