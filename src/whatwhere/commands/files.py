@@ -20,16 +20,17 @@ from whatwhere.recordings.recording import Clip, Frame, Recording
 
 DECIMALS = 6
 UNCOMPRESSED = (cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE)
+SHIPPED_NOTICE = (
+    "Using the shipped weights, which are a sample for the built-in rooms. "
+    "For your own scenes, run `whatwhere train` and pass --model."
+)
 
 
 def open_segmenter(model: Path | None) -> Segmenter:
     """The user's model, or else the shipped one, with a word on what that is good for."""
     if model is not None:
         return Segmenter.load(model)
-    say(
-        "Using the shipped weights, which are a sample for the built-in rooms. "
-        "For your own scenes, run `whatwhere train` and pass --model."
-    )
+    say(SHIPPED_NOTICE)
     return Segmenter.pretrained()
 
 
@@ -62,7 +63,9 @@ def check_results(
     check_paths([source], recording, chain(exports, results()), overwrite=overwrite)
 
 
-def check_paths(sources: Sequence[Path], recording: Recording, paths: Iterable[Path], *, overwrite: bool) -> None:
+def check_paths(
+    sources: Sequence[Path], recording: Recording | None, paths: Iterable[Path], *, overwrite: bool
+) -> None:
     """Refuse to replace any file unasked, and ever to replace an input or a folder. Writes nothing."""
     first, inputs = None, set[str]()
     for path in filter(os.path.lexists, paths):
@@ -112,8 +115,8 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
     write_whole(path, (json.dumps(document) + "\n").encode())
 
 
-def _input_files(sources: Sequence[Path], recording: Recording) -> list[str | Path]:
+def _input_files(sources: Sequence[Path], recording: Recording | None) -> list[str | Path]:
     files: list[str | Path] = [*sources]
-    for clip in recording.clips:
+    for clip in () if recording is None else recording.clips:
         files += [*clip.files, clip.transforms or sources[0]]
     return files

@@ -10,6 +10,7 @@ from whatwhere.commands.console import say
 from whatwhere.commands.convert import Convert
 from whatwhere.commands.demo import Demo
 from whatwhere.commands.evaluate import Evaluate
+from whatwhere.commands.export import Export
 from whatwhere.commands.info import Info
 from whatwhere.commands.library import Library
 from whatwhere.commands.predict import Predict
@@ -36,6 +37,7 @@ Command = (
     | Reach
     | View
     | Library
+    | Export
     | Info
 )
 
