@@ -1,8 +1,10 @@
 """Learn what is in front of a camera and where it is, from images and the camera's own motion."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from whatwhere.caches import ensure_kernel_cache
 from whatwhere.errors import WhatwhereError
 
 if TYPE_CHECKING:
@@ -40,6 +42,8 @@ __all__ = [
     "train",
 ]
 __version__ = "0.1.0"
+
+ensure_kernel_cache(Path(__file__).parent)
 
 # Imported on first use, because they need torch and `whatwhere --help` should not wait for it.
 _MODULES = {
