@@ -20,8 +20,8 @@ def ensure_kernel_cache(package: Path) -> None:
         return
     if _is_writable(package / "__pycache__") or _is_writable(_user_cache() / "numba"):
         return
-    folder, owner = tempfile.mkdtemp(prefix="whatwhere-kernels-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    folder = tempfile.mkdtemp(prefix="whatwhere-kernels-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     os.environ[VARIABLE] = folder
     if "numba" in sys.modules:
         sys.modules["numba"].config.reload_config()
