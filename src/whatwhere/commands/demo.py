@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from whatwhere.report.page import Section
 
 SHOWN_CLIPS = 8
+ON_TABLE, ALSO_TAUGHT = ("tea-box", "mug", "can", "house", "cone"), ("can", "house")
+MOST_LOOKS = 20
 
 
 @dataclass(frozen=True)
 class Demo:
-    """Discover objects in simulated rooms; teach, recognise and reach built-in ones; write a page about it."""
+    """Discover objects in simulated rooms, recognise built-in ones, explore a table, and write a page about it."""
 
     out: Path = Path("demo")
     """Gets index.html and overview.png. An earlier demo there is replaced."""
@@ -26,8 +28,8 @@ class Demo:
     """How many rooms to simulate and score."""
     seed: int = 2000
     """Which rooms, and which views of the objects."""
-    only: Literal["discovery", "recognition"] | None = None
-    """Leave out the other part."""
+    only: Literal["discovery", "recognition", "workspace"] | None = None
+    """Leave out the other parts."""
 
     def run(self) -> int:
         from whatwhere.discovery.run_folder import check_writable
@@ -38,8 +40,8 @@ class Demo:
         taken = [self.out / name for name in (PAGE, OVERVIEW) if (self.out / name).exists()]
         if taken and not is_our_page(self.out / PAGE):
             raise WhatwhereError(f"{taken[0]} already exists and is not from an earlier demo. Choose another folder.")
-        sections = [] if self.only == "recognition" else self._discovery()
-        sections += [] if self.only == "discovery" else self._recognition()
+        sections = self._discovery() if self.only in (None, "discovery") else []
+        sections += [] if self.only == "discovery" else self._with_library()
         write_demo(self.out, sections)
         say(f"Open {self.out / PAGE} in a browser.")
         return 0
@@ -63,16 +65,26 @@ class Demo:
             scenes = [study_scene(Predictor(segmenter), clip) for clip in recording.clips[:SHOWN_CLIPS]]
         return discovery_sections(scenes, scores)
 
-    def _recognition(self) -> "list[Section]":
+    def _with_library(self) -> "list[Section]":
+        from whatwhere.commands.explore import simulated_table
         from whatwhere.recognition.library import Library
+        from whatwhere.recognition.limits import Limits
         from whatwhere.render.objects import built_in_object
         from whatwhere.report.active import TAUGHT, recognition_sections
+        from whatwhere.report.exploration import exploration_sections
+        from whatwhere.workspace.explorer import Explorer
 
         if self.seed < 0:
             raise WhatwhereError(f"--seed must not be negative, but is {self.seed}.")
         with tempfile.TemporaryDirectory() as folder:
             library = Library(folder)
-            for name in TAUGHT:
+            for name in (*TAUGHT, *ALSO_TAUGHT * (self.only != "recognition")):
                 say(f"Teaching the built-in object {name}.")
                 library.teach(built_in_object(name), name)
-            return recognition_sections(library, self.seed)
+            sections = [] if self.only == "workspace" else recognition_sections(library, self.seed)
+            if self.only == "recognition":
+                return sections
+            say("Exploring a table, on which one object was not taught.")
+            world = simulated_table([built_in_object(name) for name in ON_TABLE], self.seed)
+            explored = Explorer(library, limits=Limits(allowed=world.within_reach)).run(world, MOST_LOOKS)
+            return sections + exploration_sections(explored, units="m")

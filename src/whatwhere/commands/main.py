@@ -10,6 +10,7 @@ from whatwhere.commands.console import say
 from whatwhere.commands.convert import Convert
 from whatwhere.commands.demo import Demo
 from whatwhere.commands.evaluate import Evaluate
+from whatwhere.commands.explore import Explore
 from whatwhere.commands.export import Export
 from whatwhere.commands.info import Info
 from whatwhere.commands.library import Library
@@ -35,6 +36,7 @@ Command = (
     | Teach
     | Recognize
     | Reach
+    | Explore
     | View
     | Library
     | Export

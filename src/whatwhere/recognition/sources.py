@@ -41,7 +41,7 @@ def open_source(source: Source, units: Units | None = None) -> Recording | Seque
         else:
             raise WhatwhereError(f"{path} does not exist, and is not a built-in object: {', '.join(OBJECTS)}.")
     is_mesh = isinstance(source, Sequence) and len(source) > 0 and all(isinstance(part, Instance) for part in source)
-    if not is_mesh and not isinstance(source, Recording):
+    if isinstance(source, Lesson) or not (is_mesh or isinstance(source, Recording)):
         raise WhatwhereError(f"A source is a path, a Recording or a mesh's instances, not {type(source).__name__}.")
     if units is not None:
         raise WhatwhereError("Units apply only to a mesh file. A recording keeps the units of its poses.")

@@ -29,7 +29,7 @@ def discovery_sections(scenes: Sequence[Scene], scores: Scores) -> list[Section]
         Section(
             "What and where, from one image",
             "The model learned from video and camera poses, with no labels. These rooms were simulated just now. "
-            "The shipped weights are a sample for such rooms: your own scenes need `whatwhere train`.",
+            "The shipped weights are a sample for such rooms: your own scenes need whatwhere train.",
             overview(scenes[:OVERVIEW_SCENES]),
         ),
         Section("Scores", "Against the simulator's truth, over all rooms of this demo.", table=score_rows(scores)),
@@ -47,7 +47,7 @@ def _beside(scene: Scene) -> dict[str, Picture]:
     row = {"Image": scene.image, "Found objects": overlay(scene.image, scene.found.masks)}
     if scene.truth.instances is not None:
         row["True objects"] = overlay(scene.image, scene.truth.instances)
-    row["Found depth"] = depth_picture(scene.found.depth, scene.truth.depth)
+    row["Found depth"] = depth_picture(scene.depth, scene.truth.depth)
     if scene.truth.depth is not None:
         row["True depth"] = depth_picture(scene.truth.depth)
     return row

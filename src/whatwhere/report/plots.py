@@ -51,7 +51,7 @@ def overview(scenes: Sequence[Scene]) -> Picture:
             for each in (scene.image, scene.found.masks)
         )
         muted = np.where(masks[..., None] > 0, large, 25 + cv2.cvtColor(large, cv2.COLOR_RGB2GRAY)[..., None] // 2)
-        depth = depth_picture(scene.found.depth, scene.truth.depth)
+        depth = depth_picture(scene.depth, scene.truth.depth)
         pictures = (scene.image, overlay(muted, masks), depth, None, scene.forecast.image, scene.following)
         for axes, picture in zip(row, pictures, strict=True):
             if picture is None:
@@ -88,7 +88,7 @@ def _from_above(axes: Axes, scene: Scene) -> None:
     for x, _, z in scene.true_positions.values():
         axes.plot(x, z, marker="o", markersize=13, color=INK, fillstyle="none", markeredgewidth=1.2)
     for found in scene.found.objects:
-        axes.plot(found.position[0], found.position[2], marker="o", markersize=8, color=id_colours(found.id) / 255)
+        axes.plot(*np.array(found.position)[::2], marker="o", markersize=8, color=id_colours(found.id) / 255)
     axes.set(xlim=(-0.53 * reach, 0.53 * reach), ylim=(-0.06 * reach, reach), aspect="equal")
 
 

@@ -23,6 +23,7 @@ class Scene:
     camera: Camera
     found: Segmentation
     """From the image alone."""
+    depth: Float[np.ndarray, "h w"]
     truth: Truth
     true_positions: dict[int, Float[np.ndarray, "3"]]
     forecast: Forecast
@@ -36,11 +37,13 @@ def study_scene(predictor: Predictor, clip: Clip) -> Scene:
     if frame.camera is None:
         raise WhatwhereError(f"Frame {frame.name} has no camera, so its positions cannot be drawn.")
     (cue,) = predictor.cues(clip, [middle + 1])
-    image = frame.load()
+    found = predictor.segmenter(image := frame.load(), frame.camera)
+    assert found.depth is not None  # A predictor refuses a model without.
     return Scene(
         image=image,
         camera=frame.camera,
-        found=predictor.segmenter(image, frame.camera),
+        found=found,
+        depth=found.depth,
         truth=truth,
         true_positions=true_positions(truth, frame.camera),
         forecast=predictor.forecast(cue.seen, cue.T_world_next, ahead=cue.ahead),

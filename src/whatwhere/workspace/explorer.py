@@ -34,7 +34,7 @@ class Explorer:
 
     def __init__(
         self,
-        library: Library,
+        library: Library | None = None,
         segmenter: Segmenter | None = None,
         limits: Limits | None = None,
         *,
@@ -42,9 +42,9 @@ class Explorer:
         seed: int = 0,
         policy: Policy = "free-energy",
     ) -> None:
-        if not isinstance(library, Library):
-            raise WhatwhereError(f"The library must be a whatwhere.Library, not {type(library).__name__}.")
-        for given, kind in ((segmenter, Segmenter), (limits, Limits)):
+        if learn and library is None:
+            raise WhatwhereError("Learning needs a library to add objects to.")
+        for given, kind in ((library, Library), (segmenter, Segmenter), (limits, Limits)):
             if given is not None and not isinstance(given, kind):
                 raise WhatwhereError(f"Expected a whatwhere.{kind.__name__} or None, not {type(given).__name__}.")
         if policy not in get_args(Policy):
@@ -52,7 +52,7 @@ class Explorer:
         if seed < 0:
             raise WhatwhereError(f"The seed must not be negative, but is {seed}.")
         self.library, self._segmenter = library, segmenter or Segmenter.load(SHIPPED_TABLE_MODEL)
-        self._limits, self._learns, self._policy = limits or Limits(), learn, policy
+        self._limits, self.learns, self._policy = limits or Limits(), learn, policy
         self._rng = np.random.default_rng(seed)
         self.reset()
 
@@ -60,11 +60,13 @@ class Explorer:
         """Forget the scene and the goal, and read the library again."""
         self._mapper = Mapper(self._segmenter)
         self._read_library()
-        self._pilot = Pilot(self._mapper, self._limits, self._rng, learns=self._learns, policy=self._policy)
+        self._pilot = Pilot(self._mapper, self._limits, self._rng, learns=self.learns, policy=self._policy)
         self._camera: Camera | None = None
         self._goal_image: Observation | None = None
         self._plan: Plan | None = None
         self._map = SceneMap((), None, self._mapper.ground.cloud)
+        self.sought: str | None = None
+        """The name of the object that is searched for."""
         self.learned: list[str] = []
         """The names that it has added to the library since the last reset."""
         self._unlearned: list[str] = []
@@ -106,9 +108,10 @@ class Explorer:
 
     def find(self, name: str) -> None:
         """Search for a known object from now on, until it is "found" or "not-here"."""
-        self.library.entry(name)
-        self._goal_image, self._plan = None, None
-        self._pilot.seek((name,))
+        if self.library is None:
+            raise WhatwhereError(f"Without a library, {name!r} is not known.")
+        self.sought, self._goal_image, self._plan = self.library.entry(name).name, None, None
+        self._pilot.seek((self.sought,))
 
     def set_goal(self, image: ImageLike, camera: Camera | None = None, mask: ImageLike | None = None) -> str | None:
         """Search for the object in this image, and go to the view that it shows. Returns the object's name."""
@@ -150,6 +153,8 @@ class Explorer:
         return self._plan
 
     def _learn(self, thing: Thing) -> None:
+        if self.library is None:
+            raise WhatwhereError("Learning needs a library to add objects to.")
         thing.studied = True
         if not recall(thing, self._mapper):
             try:
@@ -165,18 +170,17 @@ class Explorer:
         self._plan, self._map = None, self._mapper.scene_map(self._camera)
 
     def _read_library(self) -> None:
-        ensemble = self.library.ensemble() if self._has_objects() else None
-        if ensemble is not None and not isinstance(ensemble, Ensemble):
-            raise WhatwhereError(f"An explorer needs columns of the fast recipe, and {self.library.folder} has others.")
-        self._mapper.index = None if ensemble is None else ensemble.index
-
-    def _has_objects(self) -> bool:
-        """A folder that does not exist is a typing mistake, unless objects are to be learned into it."""
-        return bool(self.library.names) or not (self._learns or self.library.folder.exists())
+        library, self._mapper.index = self.library, None
+        # A folder that does not exist is a typing mistake, unless objects are to be learned into it.
+        if library is not None and (library.names or not (self.learns or library.folder.exists())):
+            if not isinstance(ensemble := library.ensemble(), Ensemble):
+                raise WhatwhereError(f"An explorer needs columns of the fast recipe, and {library.folder} has others.")
+            self._mapper.index = ensemble.index
 
     def _read_goal(self, image: Observation) -> str | None:
         image = replace(image, camera=image.camera or assumed_camera(image.image, self._camera))
         goal = None if self._mapper.index is None else Goal.read(self._mapper.index, image)
         self._plan = None
-        self._pilot.seek(() if goal is None else goal.names, goal and Reaching(goal))
-        return None if goal is None else goal.names[0]
+        self._pilot.seek(() if goal is None else goal.names, None if goal is None else Reaching(goal))
+        self.sought = None if goal is None else goal.names[0]
+        return self.sought

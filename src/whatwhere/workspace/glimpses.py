@@ -14,7 +14,7 @@ from whatwhere.recognition.fast.hypotheses import Look
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.scanning import SETTLED_ODDS, Finding, reconsidered
 from whatwhere.recognition.fast.search import search
-from whatwhere.recognition.fast.sightings import QUICK, Sighting, sight
+from whatwhere.recognition.fast.sightings import BROAD, LARGE_LIBRARY, Effort, Sighting, sight
 from whatwhere.recognition.fast.splatting import COVERAGE
 from whatwhere.recognition.fast.targets import Target, masked_target, outlined_targets
 from whatwhere.recognition.fixation import Fixation, Retina
@@ -24,12 +24,17 @@ from whatwhere.workspace.keyframes import Keyframe
 Mask = Bool[np.ndarray, "h w"]  # At the keyframe's size.
 
 SEARCHED, MOST_PLACES, MOST_JUDGED = 16, 10, 8  # Places that the finder gives, that are outlined, and that are judged.
+MOST_HUNCHES = 2  # Places that only the finder suggests, on which the columns may fail in one look.
+EFFORT = Effort((12, 5, 3))
 LEAST_PIXELS = 12
 FLAT, TALL = 0.04, 0.5  # The solidity of a mark on the support, and of a tall object.
 LARGEST_UNKNOWN = 0.3  # Share of the frame.
-ON_SUPPORT = 0.1  # The least chance that the support reaches as far as its foot.
+ON_SUPPORT = 0.05  # The least chance that the support reaches as far as its foot.
 SAME_MASK, LIKE_MASK = 0.8, 0.5  # Intersections over union.
 COVERED = 0.5  # Share of a mask.
+STRANGE = 0.2
+MOST_BLOTS = 4
+SQUARE = np.ones((3, 3), np.uint8)
 BRIDGE, RAISED = np.ones((21, 21), np.uint8), 0.6
 PLAUSIBLE_ODDS = -1.0
 
@@ -45,6 +50,25 @@ class View:
     ground: Ground
     relief: Relief | None
     usual_range: float
+    is_fresh: bool
+    """Whether the finder may see something that it has not seen in the last looks."""
+
+    @cached_property
+    def strange(self) -> tuple[Mask, Mask] | None:
+        return self.ground.strange(self.key)
+
+    def strangeness(self, mask: Mask) -> float | None:
+        """The share of its pixels with colours that are not the support's."""
+        return None if self.strange is None or not mask.any() else float(self.strange[0][mask].mean())
+
+    def blots(self, taken: Mask) -> list[Mask]:
+        """Patches of such colours on the support, the largest first. They need no object of a familiar kind."""
+        if self.strange is None:
+            return []
+        clean = cv2.morphologyEx((self.strange[0] & self.strange[1] & ~taken).view(np.uint8), cv2.MORPH_OPEN, SQUARE)
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(clean)
+        areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(len(stats)) > 0)
+        return [numbers == number for number in np.argsort(-areas)[:MOST_BLOTS] if areas[number] > 3 * LEAST_PIXELS]
 
     def mask_of(self, target: Target) -> Mask:
         camera = self.key.camera
@@ -55,11 +79,19 @@ class View:
         """Not a speck, a mark on the support, or something far beyond it."""
         if mask.sum() < LEAST_PIXELS:
             return False
+        solidity = None if self.relief is None else self.relief.solidity(mask)
+        strangeness = self.strangeness(mask)
+        if strangeness is None:
+            stands_out = solidity is None or solidity > FLAT
+        else:
+            stands_out = strangeness > STRANGE or (solidity or 0.0) > TALL
+        return self.is_discovered(mask) or (stands_out and self.is_on_support(mask))
+
+    def is_on_support(self, mask: Mask) -> bool:
         if (plane := self.ground.plane) is None or (height := plane.heights(self.key.position)) <= 0:
             return True
-        solidity, rays = None if self.relief is None else self.relief.solidity(mask), self.key.all_rays[mask]
-        descents = -(rays @ plane.normal)
-        if (solidity is not None and solidity < FLAT and not self._is_discovered(mask)) or descents.max() <= 0:
+        rays = self.key.all_rays[mask]
+        if (descents := -(rays @ plane.normal)).max() <= 0:
             return False
         # The foot of one that is cut off may be nearer.
         foot = self.key.position + rays[descents.argmax()] * height / descents.max()
@@ -67,7 +99,7 @@ class View:
         feet = np.linspace(foot, self.key.position - height * plane.normal, 8)[: 1 if whole else 3]
         return bool(self.ground.chances(feet, self.usual_range).max() > ON_SUPPORT)
 
-    def _is_discovered(self, mask: Mask) -> bool:
+    def is_discovered(self, mask: Mask) -> bool:
         """Views from high above show no parallax on a low object, but discovery may see it."""
         return self.segmentation is not None and bool((self.segmentation.masks[mask] > 0).mean() > COVERED)
 
@@ -84,6 +116,7 @@ class Glimpse:
     agreement: float
     """The overlap of its outline with one of discovery's masks."""
     solidity: float | None
+    strangeness: float | None
     distance: float | None
     """From the camera, by discovery's depth."""
     region: Mask | None = None
@@ -133,8 +166,12 @@ def find_glimpses(
     segments = [] if found is None else [found.masks == each.id for each in found.objects]
     segments = [mask for mask in segments if mask.sum() >= LEAST_PIXELS]
     own = [masked_target(view.retina, mask) for mask in segments if _is_free(view, mask, taken)]
-    places = list(expected)
-    for place in (*(target.fixation for target in own), *search(view.retina, None, SEARCHED)):
+    places, blots = list(expected), view.blots(taken)
+    searched = search(view.retina, None, SEARCHED) if view.is_fresh else []
+    for place in (
+        *(target.fixation for target in (*own, *(masked_target(view.retina, mask) for mask in blots))),
+        *searched,
+    ):
         if len(places) < MOST_PLACES and not any(_alike(place, other) for other in places):
             places += [place] * _is_free(view, _disc(place, view.key.camera), taken)
     outlined = outlined_targets(view.retina, places) if places else []
@@ -149,18 +186,24 @@ def find_glimpses(
         for each in spare
     ]
     judged: list[Glimpse] = []
-    claimed = taken.copy()
+    claimed, hunches = taken.copy(), 0
     for candidate in candidates:
         repeats = any(_iou(candidate.mask, other.mask) > SAME_MASK for other in judged)
-        if len(judged) < MOST_JUDGED and not repeats and _is_free(view, candidate.mask, claimed):
-            judged.append(
-                glimpse := candidate if index is None or is_stranger(candidate) else _judged(candidate, index)
-            )
-            if glimpse.odds > SETTLED_ODDS:
-                claimed |= silhouette(glimpse.sightings[0], view.key.camera)
-    judged = [each for each in judged if each.odds > 0 or each.mask.mean() < LARGEST_UNKNOWN]
-    segments = [mask for mask in segments if view.may_be_object(mask)]
-    return _with_regions(_separate(judged, taken, view.key.camera), segments, taken, view.relief)
+        if len(judged) == MOST_JUDGED or repeats or not _is_free(view, candidate.mask, claimed):
+            continue
+        hunch = not view.is_discovered(candidate.mask) and not any(map(candidate.look.target.contains, expected))
+        spared = is_stranger(candidate) or (hunch and hunches >= MOST_HUNCHES)
+        judged.append(glimpse := candidate if index is None or spared else _judged(candidate, index))
+        hunches += hunch and glimpse.odds < 0
+        if glimpse.odds > SETTLED_ODDS:
+            claimed |= silhouette(glimpse.sightings[0], view.key.camera)
+    judged = [
+        each
+        for each in judged
+        if each.odds > 0 or (each.mask.mean() < LARGEST_UNKNOWN and view.is_on_support(each.mask))
+    ]
+    segments = [mask for mask in segments if view.may_be_object(mask)] + blots
+    return _with_regions(_separate(judged, taken, view.key.camera), segments, taken, view)
 
 
 def _glimpse(view: View, target: Target, segments: Sequence[Mask]) -> Glimpse:
@@ -169,7 +212,9 @@ def _glimpse(view: View, target: Target, segments: Sequence[Mask]) -> Glimpse:
     if view.segmentation is not None and view.segmentation.depth is not None and mask.any():
         distance = float(np.median(view.segmentation.depth[mask]) / target.fixation.R_camera_virtual[2, 2])
     solidity = None if view.relief is None else view.relief.solidity(mask)
-    return Glimpse(Look(target, view.key.T_world_camera), view.key, mask, (), agreement, solidity, distance)
+    return Glimpse(
+        Look(target, view.key.T_world_camera), view.key, mask, (), agreement, solidity, view.strangeness(mask), distance
+    )
 
 
 def _may_fill_the_frame(glimpse: Glimpse, index: TemplateIndex | None) -> bool:
@@ -178,8 +223,8 @@ def _may_fill_the_frame(glimpse: Glimpse, index: TemplateIndex | None) -> bool:
 
 
 def _judged(glimpse: Glimpse, index: TemplateIndex) -> Glimpse:
-    target = glimpse.look.target
-    finding = reconsidered(Finding(target, sight(index, target, QUICK)), index, QUICK)
+    target, effort = glimpse.look.target, BROAD if len(index.columns) >= LARGE_LIBRARY else EFFORT
+    finding = reconsidered(Finding(target, sight(index, target, effort)), index, effort)
     return replace(glimpse, look=replace(glimpse.look, target=finding.target), sightings=finding.sightings)
 
 
@@ -193,18 +238,18 @@ def _separate(glimpses: list[Glimpse], taken: Mask, camera: Camera) -> list[Glim
     return kept
 
 
-def _with_regions(
-    glimpses: list[Glimpse], segments: Sequence[Mask], taken: Mask, relief: Relief | None
-) -> list[Glimpse]:
+def _with_regions(glimpses: list[Glimpse], segments: Sequence[Mask], taken: Mask, view: View) -> list[Glimpse]:
     known = np.logical_or.reduce([taken, *(each.mask for each in glimpses if each.odds > 0)])
     discovered = np.logical_or.reduce(
         [np.zeros_like(taken), *(mask for mask in segments if known[mask].mean() < COVERED)]
     )
     pieces = [each for each in glimpses if each.odds <= 0 and discovered[each.mask].mean() > COVERED]
     unknown = np.logical_or.reduce([discovered & ~known, *(each.mask for each in pieces)]).view(np.uint8)
-    if relief is not None:  # A dark or plain part may be missing between two others, where no view shows the support.
-        unknown |= cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, BRIDGE) & (relief.raised > RAISED) & ~known
-    count, numbers = cv2.connectedComponents(cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)))
+    if (
+        view.relief is not None
+    ):  # A dark or plain part may be missing between two others, where no view shows the support.
+        unknown |= cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, BRIDGE) & (view.relief.raised > RAISED) & ~known
+    count, numbers = cv2.connectedComponents(cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, SQUARE))
     regions = [numbers == number for number in range(count)]
     return [
         replace(each, region=regions[np.bincount(numbers[each.mask]).argmax()]) if each in pieces else each
@@ -235,4 +280,4 @@ def _alike(first: Fixation, second: Fixation) -> bool:
 
 
 def _iou(first: Mask, second: Mask) -> float:
-    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+    return float(np.count_nonzero(first & second) / (np.count_nonzero(first | second) or 1))

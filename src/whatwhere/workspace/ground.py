@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Float32
 from scipy.spatial import KDTree
 
 from whatwhere.recognition.capture.support import Plane
+from whatwhere.recognition.fast.track import in_view
 from whatwhere.workspace.keyframes import Keyframe, parallax
 from whatwhere.workspace.plane_search import Hints, refine_plane, search_plane
 from whatwhere.workspace.scene_map import Cloud
@@ -18,10 +19,11 @@ COMPARED = 4  # Other views.
 LEAST_SCORE = 0.02
 SAME_PLANE = 0.03  # Of the range, between two planes anywhere in view.
 SURE_SEARCHES = 3  # That agree, after which the plane is only refined.
-INDEXED, LEAST_POINTS, NEIGHBOURS = 3000, 100, 4  # Points. A few stray ones are no support.
+LEAST_POINTS, LEAST_CELLS = 6, 12  # In a cell of the support, and cells in all.
 # In usual ranges: what counts as on the known support, and how fast the chance fades beyond, where enough views would
 # have shown more of it, and where not.
 NEAR, BEYOND_SEEN, BEYOND_UNSEEN, WITNESSES = 0.06, 0.07, 0.4, 2
+BINS, RARE = 11, 0.002  # Of each of red, green and blue, and the share of the support below which a colour is not its.
 CLOUD_STEP = 2  # Pixels.
 
 
@@ -50,20 +52,40 @@ class Ground:
         self._keyframes: list[Keyframe] = []
         self._patches: dict[Keyframe, Cloud] = {}
         self._agreeing = 0
-        self._tree: KDTree | None = None
+        self._extent: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def latest(self) -> Keyframe:
+        """The last look that was from a new place."""
+        return self._keyframes[-1]
 
     def chances(self, points: Float[np.ndarray, "n 3"], usual_range: float) -> Float[np.ndarray, " n"]:
         """That the support reaches these points of its plane. A plain table shows no end."""
-        if self._tree is None:
+        if self._extent is None:
             return np.ones(len(points))
-        gaps = (self._tree.query(points, k=[NEIGHBOURS], eps=0.3)[0][:, 0] / usual_range - NEAR).clip(0)
-        witnesses = sum(view.sees(view.project(points)[0]).astype(int) for view in self._keyframes)
+        axes, outline = self._extent
+        gaps = np.array([-cv2.pointPolygonTest(outline, place, True) for place in (points @ axes.T).tolist()])
+        gaps = (gaps / usual_range - NEAR).clip(0)
+        witnesses = in_view(
+            points, np.array([view.T_world_camera for view in self._keyframes]), self.latest.camera
+        ).sum(axis=0)
         chances = np.exp(-gaps / np.where(witnesses >= WITNESSES, BEYOND_SEEN, BEYOND_UNSEEN))
         if (refuted := (witnesses >= WITNESSES) & (gaps > 2 * BEYOND_SEEN)).any():  # Nor does it resume past its edge.
             chances *= (
                 np.minimum(KDTree(points[refuted]).query(points)[0] / usual_range / (gaps + 1e-9) + (gaps == 0), 1) ** 3
             )
         return np.asarray(chances)
+
+    def strange(self, view: Keyframe) -> tuple[Bool[np.ndarray, "h w"], Bool[np.ndarray, "h w"]] | None:
+        """Which pixels have a colour that the support hardly has, and which look towards its known part."""
+        if self.plane is None or self._extent is None:
+            return None
+        shares = np.bincount(_bins(self.cloud.colours), minlength=BINS**3) / len(self.cloud.colours)
+        axes, outline = self._extent
+        corners = cv2.approxPolyDP(outline, cv2.arcLength(outline, True) / 100, True)[:, 0]
+        inwards = (np.roll(corners, -1, axis=0) - corners) @ np.array([[0, 1], [-1, 0]])
+        over = (view.on(self.plane) @ (inwards @ axes).T > np.vecdot(inwards, corners)).all(axis=-1)
+        return shares[_bins(view.image)] < RARE, over
 
     def add(self, view: Keyframe, depth: float, hints: Hints) -> Relief | None:
         """Take in a look at things about `depth` ahead."""
@@ -80,8 +102,7 @@ class Ground:
             self._patches[view] = _patch(view, self.plane, relief)
             parts = zip(*((patch.points, patch.colours) for patch in self._patches.values()), strict=True)
             self.cloud = Cloud(*(np.concatenate(part) for part in parts))
-            few = self.cloud.points[:: 1 + len(self.cloud.points) // INDEXED]
-            self._tree = KDTree(few, balanced_tree=False) if len(few) >= LEAST_POINTS else None
+            self._extent = _extent(self.plane, self.cloud, hints, depth)
         return relief
 
     def _faces_alike(self, view: Keyframe) -> bool:
@@ -95,7 +116,7 @@ class Ground:
             if old is None or _gap(old, new, view, depth) > SAME_PLANE:
                 if new_score > max(LEAST_SCORE, score * (1 + self._agreeing / 5)):
                     self.plane, self._agreeing, self._patches = new, 1, {}
-                    self._tree = None
+                    self._extent = None
                 return
         if self.plane is not None and old is not None and score > LEAST_SCORE:
             self._agreeing += 1
@@ -115,14 +136,31 @@ class Ground:
         others = self._neighbours(view, point, TELLING_VIEW)
         if self.plane is None or not others or self.plane.heights(view.position) <= 0:
             return None
-        compared, mismatched, confirmed = np.sum([view.compare(other, self.plane) for other in others], 0, np.float32)
+        compared, mismatched, confirmed = np.array(
+            [view.compare(other, self.plane) for other in others], np.float32
+        ).sum(axis=0)
         return Relief(compared, mismatched / np.maximum(compared, 1), confirmed > 0.4 * compared)
+
+
+def _bins(colours: np.ndarray) -> np.ndarray:
+    return np.asarray((colours.astype(np.int32) * BINS // 256) @ np.array([BINS**2, BINS, 1]))
 
 
 def _gap(first: Plane, second: Plane, view: Keyframe, depth: float) -> float:
     corners = view.position + depth * view.all_rays[[0, -1]][:, [0, -1]].reshape(4, 3)
     corners -= np.outer(first.heights(corners), first.normal)
     return float(np.abs(second.heights(corners)).max() / depth)
+
+
+def _extent(plane: Plane, cloud: Cloud, hints: Hints, usual_range: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """Axes in the plane, and in those the convex outline of where views agree and where known objects rest."""
+    axes, side = np.linalg.svd(plane.normal[None])[2][1:], NEAR * usual_range
+    cells, counts = np.unique((cloud.points @ axes.T / side).round().view(np.complex128), return_counts=True)
+    places = side * cells[counts >= LEAST_POINTS].view(np.float64).reshape(-1, 2)  # A few stray ones prove nothing.
+    if len(places) < LEAST_CELLS:
+        return None
+    places = np.concatenate([places, *(points @ axes.T for points, _ in hints.resting)])
+    return axes, cv2.convexHull(places.astype(np.float32))
 
 
 def _patch(view: Keyframe, plane: Plane, relief: Relief) -> Cloud:

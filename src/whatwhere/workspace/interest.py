@@ -19,7 +19,7 @@ FIND_NATS = 1.5  # For finding an object.
 UNSETTLED_NATS, SUSPECT_NATS = 0.3, 0.7  # For confirming a name and pose, and for seeing whether a thing has gone.
 SHAPE_NATS, SHAPE_GLIMPSES = 0.3, 5  # For each side of an unknown object, until it has so many.
 SOUGHT = 4.0  # Times the interest in the object that is searched for.
-TENTATIVE = 0.4  # Most things that are not mapped yet are nothing, and tell nothing if they are.
+TENTATIVE = 3.0  # Times the squared chance of a thing that is not mapped. Most are nothing, and then tell nothing.
 PATIENCE, FADING = 7, 0.6  # After so many looks at a thing, each further one leaves this share of the interest.
 NEW_SIDE = 0.25  # One less the cosine to the nearest earlier view, at which a view is mostly new.
 FRAME_SHARE = 0.55  # Of the frame's shorter side, that an object's ball fills in a good view.
@@ -109,7 +109,7 @@ def _doubt(thing: Thing, mapper: Mapper) -> float:
         doubt += UNSETTLED_NATS
     elif len(mapper.clear_glimpses(thing)) < SHAPE_GLIMPSES:
         doubt += there * SHAPE_NATS
-    return float(doubt * _fading(thing) * (1.0 if thing.is_mapped else TENTATIVE * min(2 * there, 1)))
+    return float(doubt * _fading(thing) * (1.0 if thing.is_mapped else min(TENTATIVE * there**2, 1)))
 
 
 def _relevance(thing: Thing, sought: tuple[str, ...]) -> float:

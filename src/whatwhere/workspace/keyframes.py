@@ -27,7 +27,7 @@ class Keyframe(Sight):
     image: UInt8[np.ndarray, "h w 3"]
 
     @classmethod
-    def of(cls, image: np.ndarray, camera: Camera, T_world_camera: Pose) -> "Keyframe":
+    def small(cls, image: np.ndarray, camera: Camera, T_world_camera: Pose) -> "Keyframe":
         small = shrunk(camera, PIXELS)
         return cls(small, T_world_camera, resize_image(image, small.width, small.height).copy())
 

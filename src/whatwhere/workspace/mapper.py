@@ -31,7 +31,7 @@ from whatwhere.workspace.visibility import clarity
 MOST_PIXELS = 640 * 480  # Things keep their looks, so larger ones are shrunk.
 FIRST_RANGE = 0.6  # Metres, until something tells how far the scene is.
 RANGE_LOOKS = 4
-LEAST_RANGE = 6.0  # Radii of the usual object.
+LEAST_RANGE = 5.0  # Radii of the usual object.
 CLEAR = 0.5  # The clarity from which a look can speak against a thing.
 WHOLE = 0.85  # The clarity of a look to learn from.
 STILL_THERE_ODDS = -4.0
@@ -138,7 +138,7 @@ class Mapper:
         assert seen.T_world_camera is not None
         camera = shrunk(seen.camera, MOST_PIXELS)
         image = resize_image(seen.image, camera.width, camera.height)
-        key = Keyframe.of(image, camera, seen.T_world_camera)
+        key = Keyframe.small(image, camera, seen.T_world_camera)
         found = None if self.segmenter is None else self.segmenter(key.image, key.camera)
         named = [thing for thing in self.things if thing.name is not None and thing.is_mapped]
         self._note_range(key, named, None if found is None else found.depth)
@@ -149,7 +149,8 @@ class Mapper:
         if self.ground.plane is not plane:
             for thing in self.things:
                 thing.locate(self.ground.plane, self.usual_range)
-        return View(Retina(Observation(image, camera)), key, found, self.ground, relief, self.usual_range)
+        fresh = self.ground.latest is key or self.step % RETRY_LOOKS == 0
+        return View(Retina(Observation(image, camera)), key, found, self.ground, relief, self.usual_range, fresh)
 
     def _note_range(self, key: Keyframe, named: list[Thing], depth: np.ndarray | None) -> None:
         """The best witness decides: known objects, else the support, else discovery's depth."""
@@ -228,7 +229,12 @@ class Mapper:
     def _is_sunk(self, thing: Thing) -> bool:
         """Table legs and things on the floor."""
         plane = self.ground.plane
-        if plane is None or thing.is_settled:
+        if (
+            plane is None
+            or thing.last_seen < self.step
+            or len(thing.glimpses) < 2 - bool(thing.name)
+            or thing.is_settled
+        ):
             return False
         place = thing.place if thing.name else triangulate(thing.glimpses, None, self.usual_range)
         doubt = np.sqrt(plane.normal @ place.covariance @ plane.normal)

@@ -83,7 +83,9 @@ class Pilot:
         if self._reaching is None:
             return Plan("found")
         self._course, plane = None, self._mapper.ground.plane
-        return Plan(*self._reaching.plan(sure or found, self._views[-1], navigator, plane and plane.normal))
+        return Plan(
+            *self._reaching.plan(sure or found, self._views[-1], navigator, None if plane is None else plane.normal)
+        )
 
     def _explore(self, navigator: Navigator, sought: tuple[str, ...] = ()) -> Pose | None:
         assert self._last.camera is not None

@@ -21,7 +21,7 @@ HEIGHT, HEIGHT_DOUBT = 0.7, 0.45  # Of the centre over the support, in radii.
 DEPTH_DOUBT, RANGE_DOUBT = 0.3, 1.0  # As shares of discovery's depth, and of the usual range if there is none.
 CELLS, REACH = 20, 1.9  # Along each side of the hull's grid, and half that side in radii.
 LOCATED_BY, CARVED_BY = 12, 10  # Glimpses. The latest place it, since the first may have shown only a part.
-UNLIKE_SIDE, PAINTED = 1.0, 0.68  # Radians, and an intersection over union.
+UNLIKE_SIDE = 0.7  # Radians.
 INSIDE = 0.65  # Share of the outlines that must hold a point.
 
 
@@ -77,13 +77,24 @@ def triangulate(glimpses: Sequence[Glimpse], plane: Plane | None, usual_range: f
     return Place(centre, float(np.quantile(ranges * spreads, WHOLE)), np.linalg.inv(precision))
 
 
-def is_painted(glimpse: Glimpse, earlier: Sequence[Glimpse], plane: Plane) -> bool:
-    """Whether a flat shape on the support would have this outline, and that from the most unlike side too."""
-    other = min(earlier, key=lambda each: each.look.gaze @ glimpse.look.gaze, default=None)
-    if other is None or other.look.gaze @ glimpse.look.gaze > np.cos(UNLIKE_SIDE):
-        return False
-    flat = plane.warp(other.mask * np.uint8(255), other.key, glimpse.key) > 127
-    return bool((flat & glimpse.mask).sum() > PAINTED * (flat | glimpse.mask).sum())
+def thickness(glimpse: Glimpse, earlier: Sequence[Glimpse], plane: Plane) -> float | None:
+    """The height at which its gaze meets those from unlike sides, over half its outline's width.
+
+    About 1 for anything round or upright, and 0 for a mark on the support. None without such sides.
+    """
+    gaze = glimpse.look.gaze
+    unlike = [each for each in earlier if each.look.gaze @ gaze < np.cos(UNLIKE_SIDE) and not each.look.target.cut_off]
+    gazes, eyes = (
+        np.array([each.look.gaze for each in (glimpse, *unlike)]),
+        np.array([each.eye for each in (glimpse, *unlike)]),
+    )
+    if not unlike or glimpse.look.target.cut_off or (gazes @ plane.normal).max() > -0.05:
+        return None
+    slopes = gazes / -(gazes @ plane.normal)[:, None]
+    hits = eyes + plane.heights(eyes)[:, None] * slopes
+    heights = np.vecdot(hits[1:] - hits[0], slopes[1:] - slopes[0]) / np.square(slopes[1:] - slopes[0]).sum(axis=1)
+    half_width = 2 * np.sqrt(np.linalg.eigvalsh(np.cov(np.argwhere(glimpse.mask).T))[0] + 0.25) / glimpse.key.camera.fx
+    return float(np.median(heights) / (half_width * np.linalg.norm(hits[0] - eyes[0])))
 
 
 @dataclass(frozen=True, eq=False)

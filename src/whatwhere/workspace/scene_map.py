@@ -9,8 +9,12 @@ from jaxtyping import Float, UInt8
 
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.support import Plane
-from whatwhere.recordings.images import as_image
+from whatwhere.recognition.inputs import as_pose
+from whatwhere.recordings.images import as_image, resize_image
 from whatwhere.recordings.observation import Observation
+from whatwhere.workspace.keyframes import shrunk
+
+STEP_PIXELS = 640 * 480
 
 Status = Literal[
     "exploring", "learning", "searching", "reaching", "done", "found", "not-here", "arrived", "unreachable"
@@ -83,8 +87,14 @@ class Step:
 
     @classmethod
     def of(cls, seen: Observation, scene: SceneMap, status: Status) -> "Step":
-        """With a copy of the image, since drivers reuse their buffers."""
-        return cls(replace(seen, image=as_image(seen.image).copy()), scene, status)
+        """With its own copy of the image, since drivers reuse their buffers. A large one is shrunk, boxes and all."""
+        assert seen.camera is not None
+        assert seen.T_world_camera is not None
+        camera = shrunk(seen.camera, STEP_PIXELS)
+        image = resize_image(as_image(seen.image), camera.width, camera.height).copy()
+        scale = np.tile([camera.width / seen.camera.width, camera.height / seen.camera.height], 2)
+        objects = tuple(replace(each, box=each.box and tuple((scale * each.box).tolist())) for each in scene.objects)
+        return cls(Observation(image, camera, as_pose(seen.T_world_camera)), replace(scene, objects=objects), status)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from whatwhere.recognition.fast.planning import Foresight
 from whatwhere.recognition.fast.sightings import Sighting
 from whatwhere.recognition.fast.track import Track
 from whatwhere.workspace.glimpses import PLAUSIBLE_ODDS, Glimpse
-from whatwhere.workspace.places import Hull, Place, is_painted, triangulate
+from whatwhere.workspace.places import Hull, Place, thickness, triangulate
 from whatwhere.workspace.scene_map import Cloud, MappedObject
 
 NEW_BEARING = math.radians(10)  # A look nearer than this to an earlier one would repeat its errors...
@@ -24,7 +24,12 @@ MOST_GLIMPSES = 48
 # Log odds that it is there: at first, at most, from which it is mapped, and below which it is forgotten.
 FIRST_PRESENCE, MOST_PRESENCE, MAPPED, FORGOTTEN = -1.6, 6.0, 1.0, -2.5
 FAILURE_NATS = 1.5  # Against its being known, for a clear look that no column explains.
-PAINTED_NATS = 2.5  # Against a thing whose outlines are those of a mark on the support.
+# What a glimpse says for it, as two values of a measure and their log odds; and at most if a column explains it.
+SOLIDITY_NATS = ((0.04, 0.35), (0.2, 0.8))
+STRANGENESS_NATS = ((0.2, 0.85), (-0.8, 0.9))
+THICKNESS_NATS = ((-0.05, 0.2), (-2.5, 0.2))
+NAMED_NATS = 4.0
+CUT_OFF = 0.1  # Of that, if it reaches the frame's border, as pieces of the floor and of walls do.
 MOST_NAME_ODDS = 12.0
 SURE, SURE_OF_POSE = 0.98, 0.95
 MOVED_ODDS, MOVED_RADII, MOVED_RANGES = 3.0, 0.3, 0.05  # A look this sure and this far off shows a move, not an error.
@@ -46,6 +51,7 @@ class Thing:
         """Whether its like has turned up elsewhere since it was last seen, so that it may have been moved."""
         self.studied = False
         """Whether learning it has been tried."""
+        self._located: tuple[Glimpse, Plane | None] | None = None
         self._hull: Hull | None = None
         self._cloud: tuple[Track, Cloud] | None = None
 
@@ -96,8 +102,8 @@ class Thing:
         elif counts and glimpse.sightings:
             self.failures += clarity
         if counts:
-            painted = self.name is None and plane is not None and is_painted(glimpse, self.glimpses, plane)
-            self.presence = min(self.presence + (-PAINTED_NATS if painted else _support(glimpse)), MOST_PRESENCE)
+            raised = None if self.name or plane is None else thickness(glimpse, self.glimpses, plane)
+            self.presence = min(self.presence + _support(glimpse, raised), MOST_PRESENCE)
             self.tried.append(glimpse.eye)
             self.glimpses = [*self.glimpses[1 - MOST_GLIMPSES :], replace(glimpse, sightings=glimpse.sightings[:1])]
             self._hull = None
@@ -117,8 +123,9 @@ class Thing:
         if self.track is not None and self.name is not None:
             best = self.track.best
             self.place = Place(best.T_world_surface[:3, 3], 0.85 * best.column.surface.radius, best.covariance[3:, 3:])
-        else:
-            self.place = triangulate(self.glimpses, plane, usual_range)
+            self._located = None
+        elif self._located != (basis := (self.glimpses[-1], plane)):
+            self.place, self._located = triangulate(self.glimpses, plane, usual_range), basis
 
     def hull(self, plane: Plane | None) -> Hull:
         self._hull = self._hull or Hull.of(self.glimpses, self.place, plane)
@@ -170,8 +177,9 @@ class Thing:
         return replace(glimpse, sightings=[expected, *glimpse.sightings]) if expected.odds > glimpse.odds else glimpse
 
 
-def _support(glimpse: Glimpse) -> float:
+def _support(glimpse: Glimpse, thickness: float | None) -> float:
     """The log odds that a glimpse gives for an object's being there."""
-    solid = 0.6 if glimpse.solidity is None else float(np.interp(glimpse.solidity, (0.04, 0.25), (0.0, 1.6)))
-    whole = 0.1 if glimpse.look.target.cut_off else 1.0  # Pieces of the floor and of walls reach the frame's border.
-    return max(whole * (solid + glimpse.agreement), min(glimpse.odds + 1, 4.0))
+    nats = glimpse.agreement + float(np.interp(glimpse.solidity or 0.0, *SOLIDITY_NATS))
+    for value, scale in ((glimpse.strangeness, STRANGENESS_NATS), (thickness, THICKNESS_NATS)):
+        nats += 0.0 if value is None else float(np.interp(value, *scale))
+    return max(nats * (CUT_OFF if glimpse.look.target.cut_off else 1.0), min(glimpse.odds + 1, NAMED_NATS))

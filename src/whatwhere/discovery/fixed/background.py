@@ -46,7 +46,7 @@ class Background:
         some = [_exposed(image, 1 / gain(image, median, everywhere)) for image in some]
         median = _median(some)
         differences = [cv2.transform(cv2.absdiff(image, median), MEAN) for image in some]
-        changing = np.mean([each > LEAST_TOLERANCE for each in differences], axis=0, dtype=np.float32)
+        changing = np.asarray((np.stack(differences) > LEAST_TOLERANCE).mean(axis=0), np.float32)
         region = cv2.medianBlur((cv2.blur(changing, (5, 5)) > RESTLESS).view(np.uint8), 9) > 0
         textured = bool(region.any() and np.median(changing[region]) > TEXTURED)
         support = find_support(spans, region, textured=textured)

@@ -105,7 +105,7 @@ def _mismatches(
     inner = cv2.erode(region.view(np.uint8), near, iterations=2, borderValue=(0,))
     there = cv2.warpPerspective(other, homography, size, flags=flags)
     beyond = cv2.max(cv2.subtract(image, cv2.dilate(there, near)), cv2.subtract(cv2.erode(there, near), image))
-    stays = inner & cv2.warpPerspective(inner, homography, size, flags=flags)
+    stays = cv2.min(inner, cv2.warpPerspective(inner, homography, size, flags=flags))
     return stays > 0, beyond.max(axis=-1) > MISMATCH
 
 
