@@ -23,13 +23,13 @@ from whatwhere.workspace.keyframes import Keyframe
 
 Mask = Bool[np.ndarray, "h w"]  # At the keyframe's size.
 
-SEARCHED, MOST_PLACES, MOST_JUDGED = 16, 10, 8  # Places that the finder gives, that are outlined, and that are judged.
+SEARCHED, MOST_PLACES, MOST_JUDGED = 16, 12, 8  # Places that the finder gives, that are outlined, and that are judged.
 MOST_HUNCHES = 2  # Places that only the finder suggests, on which the columns may fail in one look.
 EFFORT = Effort((12, 5, 3))
 LEAST_PIXELS = 12
 FLAT, TALL = 0.04, 0.5  # The solidity of a mark on the support, and of a tall object.
 LARGEST_UNKNOWN = 0.3  # Share of the frame.
-ON_SUPPORT = 0.05  # The least chance that the support reaches as far as its foot.
+ON_SUPPORT = 0.15  # The least chance that the support reaches as far as its foot.
 SAME_MASK, LIKE_MASK = 0.8, 0.5  # Intersections over union.
 COVERED = 0.5  # Share of a mask.
 STRANGE = 0.2
@@ -173,7 +173,7 @@ def find_glimpses(
         *searched,
     ):
         if len(places) < MOST_PLACES and not any(_alike(place, other) for other in places):
-            places += [place] * _is_free(view, _disc(place, view.key.camera), taken)
+            places += [place] * _is_free(view, disc(place, view.key.camera), taken)
     outlined = outlined_targets(view.retina, places) if places else []
 
     candidates = [_glimpse(view, target, segments) for target in outlined]
@@ -261,14 +261,19 @@ def _promise(glimpse: Glimpse) -> float:
     """A crisp outline that discovery agrees with, and a whole before its parts."""
     mask = glimpse.look.target.mask
     crispness = np.square(mask).sum() / (mask.sum() + 1e-6)
-    return float(glimpse.agreement / 2 + 4 * crispness + 0.2 * np.log(glimpse.mask.sum() + 1))
+    return float(glimpse.agreement / 4 + 4 * crispness + 0.25 * np.log(glimpse.mask.sum() * _stands_out(glimpse) + 1))
+
+
+def _stands_out(glimpse: Glimpse) -> float:
+    """Roughly, the share of its pixels that are not the support's."""
+    return 1.0 if glimpse.strangeness is None else max(glimpse.strangeness, min((glimpse.solidity or 0) / TALL, 1)) ** 2
 
 
 def _is_free(view: View, mask: Mask, taken: Mask) -> bool:
     return view.may_be_object(mask) and bool(taken[mask].mean() < COVERED)
 
 
-def _disc(fixation: Fixation, camera: Camera) -> Mask:
+def disc(fixation: Fixation, camera: Camera) -> Mask:
     """About where the object of a fixation is."""
     disc = np.zeros((16, 16), np.uint8)
     cv2.circle(disc, (8, 8), 5, (1,), cv2.FILLED)

@@ -111,10 +111,10 @@ class Ground:
 
     def _fit(self, view: Keyframe, others: list[Keyframe], depth: float, hints: Hints) -> None:
         old, score = (None, 0.0) if self.plane is None else refine_plane(view, others, self.plane, hints)
-        if self._agreeing < SURE_SEARCHES:
+        if self._agreeing < SURE_SEARCHES or self._extent is None:
             new, new_score = search_plane(view, others, depth, hints)
             if old is None or _gap(old, new, view, depth) > SAME_PLANE:
-                if new_score > max(LEAST_SCORE, score * (1 + self._agreeing / 5)):
+                if new_score > max(LEAST_SCORE, score * (1 + min(self._agreeing, SURE_SEARCHES) / 10)):
                     self.plane, self._agreeing, self._patches = new, 1, {}
                     self._extent = None
                 return

@@ -1,5 +1,6 @@
 """Each look updates the scene: settled objects are checked, the rest is glimpsed, and glimpses join their things."""
 
+from dataclasses import replace
 from itertools import combinations, count
 
 import cv2
@@ -18,7 +19,7 @@ from whatwhere.recognition.fast.targets import masked_target
 from whatwhere.recognition.fixation import Fixation, Retina
 from whatwhere.recordings.images import resize_image
 from whatwhere.recordings.observation import Observation
-from whatwhere.workspace.glimpses import LEAST_PIXELS, Glimpse, Mask, View, find_glimpses
+from whatwhere.workspace.glimpses import LEAST_PIXELS, TALL, Glimpse, Mask, View, disc, find_glimpses
 from whatwhere.workspace.ground import Ground
 from whatwhere.workspace.keyframes import Keyframe, shrunk
 from whatwhere.workspace.pieces import Pieces
@@ -36,7 +37,9 @@ CLEAR = 0.5  # The clarity from which a look can speak against a thing.
 WHOLE = 0.85  # The clarity of a look to learn from.
 STILL_THERE_ODDS = -4.0
 MISS_NATS, GONE_NATS = 1.8, 5.5  # Against a thing that a clear look does not find; and one that was settled.
+MOST_EXCUSE = 0.75  # Of that, if something stands there all the same and only its outline has failed.
 STRANGER_FAILURES, RETRY_LOOKS = 2.5, 4
+WIDER = 1.9
 GATE = 7.0  # Squared deviations.
 LARGEST_GROWTH = 1.0  # In log size, from a part to the whole that holds it.
 COLOUR_DOUBT = 60.0  # Grey levels between the mean colours of one object's sides.
@@ -92,7 +95,9 @@ class Mapper:
                     taken |= mask
                     continue
             if clarities[thing] > CLEAR / 2:
-                expected.append(_fixation(thing, view.key))
+                expected.append(fixation := _fixation(thing, view.key))
+                if thing.name is None and thing.presence > 0 and fixation.spread < WIDER / 8:
+                    expected.append(replace(fixation, spread=WIDER * fixation.spread))  # It may be only a part.
         taken = cv2.dilate(taken.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
         glimpses = find_glimpses(view, self.index, expected, taken, self._is_stranger)
         self._assign(
@@ -102,7 +107,9 @@ class Mapper:
             if thing in doubted and thing not in self._shown:
                 thing.presence -= GONE_NATS
             elif thing not in self._shown and clear > CLEAR / 2 and thing.is_new_view(view.key.position):
-                thing.presence -= MISS_NATS * clear
+                place = disc(_fixation(thing, view.key), view.key.camera)
+                solidity = None if view.relief is None else view.relief.solidity(place)
+                thing.presence -= MISS_NATS * clear * (1 - min((solidity or 0) / TALL, MOST_EXCUSE))
                 thing.tried.append(view.key.position)
         self.tidy()
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
@@ -140,7 +141,9 @@ class Hull:
     def box(self) -> tuple[Pose, Float[np.ndarray, "3"]]:
         """`T_world_box` and its sides. It stands on the support, with x along the hull's length."""
         points, turn = self.volume.places(self.volume.values > 0), np.eye(4)
-        (_, cos), (_, sin) = np.linalg.eigh(np.cov(points[:, :2].T))[1]
+        _, sides, degrees = cv2.minAreaRect((points[:, :2] / self.volume.step).astype(np.float32))
+        heading = np.radians(degrees + 90 * (sides[1] > sides[0]))
+        cos, sin = np.cos(heading), np.sin(heading)
         turn[:2, :2] = (cos, -sin), (sin, cos)
         low, high = np.quantile(points @ turn[:3, :3], [0.005, 0.995], axis=0)
         turn[:3, 3] = turn[:3, :3] @ (low + high) / 2

@@ -25,7 +25,8 @@ LOWEST_VIEW = math.radians(8)  # Above the plane.
 FINE_STEP, FINE_DEPTHS = 0.0025, 96
 FINE_TILTS = np.radians(np.linspace(-2.4, 2.4, 9))
 REST = 0.15  # Radii by which an object may miss the plane that it rests on...
-REST_WORTH = 0.02  # ...and what that adds to the plane's score.
+REST_WORTH = 0.02  # ...and what that adds to the plane's score; twice that if it stands on a flat foot...
+FOOT = 0.08  # ...with this share of its surface.
 TILT_DOUBT, TILT_WORTH = math.radians(10), 0.05  # Likewise for a normal that discovery's depth suggests.
 
 
@@ -40,8 +41,11 @@ class Hints:
     def best(self, normals: Float[np.ndarray, "n 3"], levels: np.ndarray, scores: np.ndarray) -> tuple[Plane, float]:
         """Of the planes with each normal and a row of levels."""
         for points, radius in self.resting:
-            gaps = (levels - (normals @ points.T).min(axis=1, keepdims=True)).astype(np.float32) / (REST * radius)
-            scores += REST_WORTH / (1 + gaps * gaps)
+            heights = normals @ points.T
+            lowest = heights.min(axis=1, keepdims=True)
+            steadiness = np.minimum((heights < lowest + REST * radius / 2).mean(axis=1, keepdims=True) / FOOT, 1)
+            gaps = (levels - lowest).astype(np.float32) / (REST * radius)
+            scores += (REST_WORTH * (1 + steadiness)).astype(np.float32) / (1 + gaps * gaps)
         liked = (
             0 if self.normal is None else TILT_WORTH / (1 + (2 - 2 * normals @ self.normal) / TILT_DOUBT**2)[:, None]
         )

@@ -29,6 +29,7 @@ SOLIDITY_NATS = ((0.04, 0.35), (0.2, 0.8))
 STRANGENESS_NATS = ((0.2, 0.85), (-0.8, 0.9))
 THICKNESS_NATS = ((-0.05, 0.2), (-2.5, 0.2))
 NAMED_NATS = 4.0
+SPECK = 35  # Pixels of a keyframe, too few for those measures.
 CUT_OFF = 0.1  # Of that, if it reaches the frame's border, as pieces of the floor and of walls do.
 MOST_NAME_ODDS = 12.0
 SURE, SURE_OF_POSE = 0.98, 0.95
@@ -179,6 +180,8 @@ class Thing:
 
 def _support(glimpse: Glimpse, thickness: float | None) -> float:
     """The log odds that a glimpse gives for an object's being there."""
+    if glimpse.mask.sum() < SPECK and glimpse.odds < 0:
+        return glimpse.agreement
     nats = glimpse.agreement + float(np.interp(glimpse.solidity or 0.0, *SOLIDITY_NATS))
     for value, scale in ((glimpse.strangeness, STRANGENESS_NATS), (thickness, THICKNESS_NATS)):
         nats += 0.0 if value is None else float(np.interp(value, *scale))
