@@ -13,6 +13,8 @@ from scipy.spatial.transform import Rotation
 from whatwhere import Camera, Library, Reading, Recording, WhatwhereError, check
 from whatwhere.commands.main import main
 from whatwhere.recordings.check.verdict import require_agreement
+from whatwhere.render.objects import built_in_object
+from whatwhere.sim.workspace import TableWorld
 
 CAMERA = Camera(112, 84, 100.0, 100.0, 56.0, 42.0)
 FRAMES = 16
@@ -151,6 +153,13 @@ def test_a_jump_is_named_but_does_not_stop_learning(caplog):
     assert (verdict.ok, verdict.outliers) == (False, ["frame_000011"])
     require_agreement(recording)
     assert "frame_000011" in caplog.text
+
+
+@pytest.mark.parametrize("seed", [110, 111, 115])
+def test_sparse_photographs_of_repeating_patterns_raise_no_false_alarm(seed):
+    world = TableWorld([built_in_object("house"), built_in_object("mug")], seed)
+    views = world.circling(16)
+    assert check(Recording.from_arrays([world.render(T).image for T in views], world.camera, np.array(views))).ok
 
 
 def test_a_true_gap_is_no_jump():

@@ -87,10 +87,19 @@ class Ground:
         over = (view.on(self.plane) @ (inwards @ axes).T > np.vecdot(inwards, corners)).all(axis=-1)
         return shares[_bins(view.image)] < RARE, over
 
+    def is_new(self, view: Keyframe, depth: float) -> bool:
+        """Whether no keyframe has about its place and direction."""
+        gaze, gazes = (
+            view.T_world_camera[:3, 2],
+            np.reshape([each.T_world_camera[:3, 2] for each in self._keyframes], (-1, 3)),
+        )
+        near = parallax(view, self._keyframes, view.position + depth * gaze) < NEW_VIEW
+        return not (near & (gazes @ gaze > np.cos(2 * NEW_VIEW))).any()
+
     def add(self, view: Keyframe, depth: float, hints: Hints) -> Relief | None:
         """Take in a look at things about `depth` ahead."""
         point = view.position + depth * view.T_world_camera[:3, 2]
-        if parallax(view, self._keyframes, point).min(initial=np.inf) < NEW_VIEW and self._faces_alike(view):
+        if not self.is_new(view, depth):
             return self._relief(view, point)
         if others := self._neighbours(view, point, NEW_VIEW):
             self._fit(view, others, depth, hints)
@@ -104,10 +113,6 @@ class Ground:
             self.cloud = Cloud(*(np.concatenate(part) for part in parts))
             self._extent = _extent(self.plane, self.cloud, hints, depth)
         return relief
-
-    def _faces_alike(self, view: Keyframe) -> bool:
-        gazes = np.array([other.T_world_camera[:3, 2] for other in self._keyframes])
-        return bool((gazes @ view.T_world_camera[:3, 2]).max() > np.cos(2 * NEW_VIEW))
 
     def _fit(self, view: Keyframe, others: list[Keyframe], depth: float, hints: Hints) -> None:
         old, score = (None, 0.0) if self.plane is None else refine_plane(view, others, self.plane, hints)

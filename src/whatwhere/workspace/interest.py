@@ -13,7 +13,6 @@ from whatwhere.recognition.limits import Poses
 from whatwhere.workspace.coverage import Coverage
 from whatwhere.workspace.mapper import Mapper
 from whatwhere.workspace.thing import Thing
-from whatwhere.workspace.visibility import clarity
 
 FIND_NATS = 1.5  # For finding an object.
 UNSETTLED_NATS, SUSPECT_NATS = 0.3, 0.7  # For confirming a name and pose, and for seeing whether a thing has gone.
@@ -93,7 +92,7 @@ def teaching_gains(thing: Thing, mapper: Mapper, views: Poses, camera: Camera) -
 def _clear_sides(thing: Thing, mapper: Mapper, views: Poses, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     """How clearly each view shows a thing, and from which direction."""
     place, plane = thing.place, mapper.ground.plane
-    clear = clarity(views, camera, place.centre[None], place.radius, mapper.blockers(but=thing))[:, 0]
+    clear = mapper.clarities(thing, views, camera)
     bearings = unit(views[:, :3, 3] - place.centre)
     if plane is not None:
         clear *= np.clip(bearings @ plane.normal / math.sin(LOWEST_SIDE), 0, 1) ** 4

@@ -57,8 +57,10 @@ def triangulate(glimpses: Sequence[Glimpse], plane: Plane | None, usual_range: f
     glimpses = glimpses[-LOCATED_BY:]
     eyes, gazes = np.array([each.eye for each in glimpses]), np.array([each.look.gaze for each in glimpses])
     spreads = RADIUS * np.array([each.look.target.fixation.spread for each in glimpses])
-    guessed = np.array([each.distance or usual_range for each in glimpses])
-    doubts = guessed * [DEPTH_DOUBT if each.distance else RANGE_DOUBT for each in glimpses] * len(glimpses)
+    depths = np.array([each.distance or np.inf for each in glimpses])
+    plausible = np.abs(np.log(depths / usual_range)) < 1.5  # The model may know another scene, or another unit.
+    guessed = np.where(plausible, depths, usual_range)
+    doubts = guessed * np.where(plausible, DEPTH_DOUBT, RANGE_DOUBT) * len(glimpses)
     along = gazes[:, :, None] * gazes[:, None]
     ranges, trust = guessed, np.array([0.3 if each.look.target.cut_off else 1.0 for each in glimpses])
     weights = trust

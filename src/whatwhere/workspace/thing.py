@@ -42,6 +42,7 @@ class Thing:
 
     def __init__(self, number: int, step: int) -> None:
         self.id, self.born, self.last_seen = number, step, step
+        """`born` is the step from which it has had a name, once it has one."""
         self.presence, self.failures, self.looks = FIRST_PRESENCE, 0.0, 0
         self.glimpses: list[Glimpse] = []
         self.track: Track | None = None
@@ -52,7 +53,7 @@ class Thing:
         """Whether its like has turned up elsewhere since it was last seen, so that it may have been moved."""
         self.studied = False
         """Whether learning it has been tried."""
-        self._located: tuple[Glimpse, Plane | None] | None = None
+        self._located: tuple[Glimpse, Plane | None, float] | None = None
         self._hull: Hull | None = None
         self._cloud: tuple[Track, Cloud] | None = None
 
@@ -99,6 +100,7 @@ class Thing:
         self.last_seen, self.suspect, self.looks = step, False, self.looks + 1
         glimpse = self._with_expected_sighting(glimpse)
         if glimpse.odds > PLAUSIBLE_ODDS:
+            self.born = step if self.name is None else self.born
             self.follow(glimpse)
         elif counts and glimpse.sightings:
             self.failures += clarity
@@ -125,7 +127,7 @@ class Thing:
             best = self.track.best
             self.place = Place(best.T_world_surface[:3, 3], 0.85 * best.column.surface.radius, best.covariance[3:, 3:])
             self._located = None
-        elif self._located != (basis := (self.glimpses[-1], plane)):
+        elif self._located != (basis := (self.glimpses[-1], plane, usual_range)):
             self.place, self._located = triangulate(self.glimpses, plane, usual_range), basis
 
     def hull(self, plane: Plane | None) -> Hull:
@@ -185,4 +187,5 @@ def _support(glimpse: Glimpse, thickness: float | None) -> float:
     nats = glimpse.agreement + float(np.interp(glimpse.solidity or 0.0, *SOLIDITY_NATS))
     for value, scale in ((glimpse.strangeness, STRANGENESS_NATS), (thickness, THICKNESS_NATS)):
         nats += 0.0 if value is None else float(np.interp(value, *scale))
+    nats = min(nats, nats * glimpse.footing**4)  # What lies on the floor, seen past the edge, is strange too.
     return max(nats * (CUT_OFF if glimpse.look.target.cut_off else 1.0), min(glimpse.odds + 1, NAMED_NATS))

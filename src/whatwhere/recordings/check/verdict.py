@@ -23,6 +23,7 @@ from whatwhere.recordings.recording import Reading, Recording
 MOST_FRAMES = 20_000  # Whose poses are looked at.
 STRETCH = 200  # Consecutive frames, of a recording that has more.
 MOSTLY, HARDLY = 0.7, 0.1  # Shares of the pairs.
+SPARSE_TURN, NEARLY_ALL = math.radians(12), 0.85  # From one photograph to the next, and a share of the pairs.
 MOST_JUMPS = 0.1  # Of the steps, which learning gets over.
 MOST_NAMES = 12
 PARALLAX_PIXELS = 1.0
@@ -196,6 +197,10 @@ def _judged(verdict: Verdict, trial: Trial, clips: Sequence[Clip], pairs: Sequen
         ends = [[clips[clip].frames[frame] for clip, frame in places] for places in trial.witnesses[0].places]
         if all(poses_stand(*frames) for frames in ends):
             return failed(STILL_POSES)
+        # Between views far apart, a repeating pattern matches itself in the wrong place. Wrong poses explain no pair.
+        sparse = len(unmasked) > 0 and np.median([pair.step_turn for pair in unmasked]) > SPARSE_TURN
+        if sparse and ((trial.unexplained(given) or 0.0) < NEARLY_ALL or len(unmasked) < 2 * FEWEST_PAIRS):
+            return replace(verdict, conclusive=False)
         share = f"{trial.unexplained(given):.0%} of the pairs of frames are off by more than pose noise accounts for"
         return failed(f"The poses do not explain the images: {share}. {OTHER_CAUSES}")
     if isinstance(matches := trial.witnesses[0], Matches) and verdict.conclusive:
