@@ -14,9 +14,10 @@ from whatwhere.workspace.visibility import clarity
 
 CELL, CELLS = 0.14, 27  # In usual ranges, and along each side.
 OBJECT_RADIUS = 0.09  # Of what is looked for, in usual ranges.
-FOUND = 0.9  # The chance that a clear look finds an object.
+FOUND = 0.85  # The chance that a clear look finds an object.
 OBJECTS = 2.0  # How many are expected on the whole support, before any look.
 SPREAD = 0.6  # The deviation of objects' places about the middle of the scene, in usual ranges.
+ANYWHERE = 0.3  # Of the chance in the middle, that any other part of the known support has.
 MOST_CELLS = 120
 
 
@@ -43,7 +44,8 @@ class Coverage:
         offsets = side * (np.indices((CELLS, CELLS)).reshape(2, -1).T - CELLS // 2)
         places = middle - plane.heights(middle) * plane.normal + offsets @ np.linalg.svd(plane.normal[None])[2][1:]
         prior = np.exp(-0.5 * (np.linalg.norm(offsets, axis=1) / (SPREAD * usual_range)) ** 2)
-        prior *= ground.chances(places, usual_range)
+        chances = ground.chances(places, usual_range)
+        prior = chances * np.maximum(prior, ANYWHERE * chances * (ground.cloud.points.size > 0))
         centres = places[prior > 1e-2] + radius * plane.normal
         chances = OBJECTS * prior[prior > 1e-2] / max(prior.sum(), 1.0)
         for thing in things:

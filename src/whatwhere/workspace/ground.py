@@ -20,9 +20,9 @@ LEAST_SCORE = 0.02
 SAME_PLANE = 0.03  # Of the range, between two planes anywhere in view.
 SURE_SEARCHES = 3  # That agree, after which the plane is only refined.
 LEAST_POINTS, LEAST_CELLS = 6, 12  # In a cell of the support, and cells in all.
-# In usual ranges: what counts as on the known support, and how fast the chance fades beyond, where enough views would
-# have shown more of it, and where not.
-NEAR, BEYOND_SEEN, BEYOND_UNSEEN, WITNESSES = 0.06, 0.07, 0.4, 2
+CELL = 0.05  # Usual ranges.
+# Usual ranges over which the chance fades that the support goes on: where enough views would show it, and elsewhere.
+BEYOND_SEEN, BEYOND_UNSEEN, WITNESSES = 0.08, 0.45, 2
 BINS, RARE = 11, 0.002  # Of each of red, green and blue, and the share of the support below which a colour is not its.
 CLOUD_STEP = 2  # Pixels.
 
@@ -65,7 +65,7 @@ class Ground:
             return np.ones(len(points))
         axes, outline = self._extent
         gaps = np.array([-cv2.pointPolygonTest(outline, place, True) for place in (points @ axes.T).tolist()])
-        gaps = (gaps / usual_range - NEAR).clip(0)
+        gaps = (gaps / usual_range).clip(0)
         witnesses = in_view(
             points, np.array([view.T_world_camera for view in self._keyframes]), self.latest.camera
         ).sum(axis=0)
@@ -76,7 +76,9 @@ class Ground:
             )
         return np.asarray(chances)
 
-    def strange(self, view: Keyframe) -> tuple[Bool[np.ndarray, "h w"], Bool[np.ndarray, "h w"]] | None:
+    def strange(
+        self, view: Keyframe, usual_range: float
+    ) -> tuple[Bool[np.ndarray, "h w"], Bool[np.ndarray, "h w"]] | None:
         """Which pixels have a colour that the support hardly has, and which look towards its known part."""
         if self.plane is None or self._extent is None:
             return None
@@ -84,7 +86,8 @@ class Ground:
         axes, outline = self._extent
         corners = cv2.approxPolyDP(outline, cv2.arcLength(outline, True) / 100, True)[:, 0]
         inwards = (np.roll(corners, -1, axis=0) - corners) @ np.array([[0, 1], [-1, 0]])
-        over = (view.on(self.plane) @ (inwards @ axes).T > np.vecdot(inwards, corners)).all(axis=-1)
+        limits = np.vecdot(inwards, corners) + CELL * usual_range * np.linalg.norm(inwards, axis=1)
+        over = (view.on(self.plane) @ (inwards @ axes).T > limits).all(axis=-1)
         return shares[_bins(view.image)] < RARE, over
 
     def is_new(self, view: Keyframe, depth: float) -> bool:
@@ -159,7 +162,7 @@ def _gap(first: Plane, second: Plane, view: Keyframe, depth: float) -> float:
 
 def _extent(plane: Plane, cloud: Cloud, hints: Hints, usual_range: float) -> tuple[np.ndarray, np.ndarray] | None:
     """Axes in the plane, and in those the convex outline of where views agree and where known objects rest."""
-    axes, side = np.linalg.svd(plane.normal[None])[2][1:], NEAR * usual_range
+    axes, side = np.linalg.svd(plane.normal[None])[2][1:], CELL * usual_range
     cells, counts = np.unique((cloud.points @ axes.T / side).round().view(np.complex128), return_counts=True)
     places = side * cells[counts >= LEAST_POINTS].view(np.float64).reshape(-1, 2)  # A few stray ones prove nothing.
     if len(places) < LEAST_CELLS:

@@ -15,7 +15,7 @@ from whatwhere.workspace.reaching import Reaching
 from whatwhere.workspace.scene_map import Status
 from whatwhere.workspace.thing import Thing
 
-LEAST_GAIN = 0.05  # Nats. Where no view promises more, nothing is left to learn.
+LEAST_GAIN = 0.04  # Nats. Where no view promises more, nothing is left to learn.
 FOCI = 2  # Things round which views are sampled.
 OPENING_VIEWS = 5  # That may go to finding the support, before there is taken to be none.
 LESSON_VIEWS, MOST_LESSON_TRIES = 28, 48

@@ -23,7 +23,8 @@ DEPTH_DOUBT, RANGE_DOUBT = 0.3, 1.0  # As shares of discovery's depth, and of th
 CELLS, REACH = 20, 1.9  # Along each side of the hull's grid, and half that side in radii.
 LOCATED_BY, CARVED_BY = 12, 10  # Glimpses. The latest place it, since the first may have shown only a part.
 UNLIKE_SIDE = 0.7  # Radians.
-INSIDE = 0.65  # Share of the outlines that must hold a point.
+ALIKE = 0.15  # One less the cosine between two gazes.
+INSIDE = 0.72  # Share of the outlines that must hold a point.
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,13 +125,15 @@ class Hull:
         votes, voters = np.zeros((2, len(points)))
         # An outline that holds only a part would cut the rest away, so the larger ones are preferred.
         chosen = sorted(glimpses, key=lambda each: place.misfit(each) - 4 * min(place.growth(each), 0.2))
-        chosen = chosen[: min(max(round(0.7 * len(chosen)), 3), CARVED_BY)]
-        for glimpse in chosen:
+        chosen = chosen[: min(max(round(0.75 * len(chosen)), 3), CARVED_BY)]
+        gazes = np.array([each.look.gaze for each in chosen])
+        weights = 1 / np.exp((np.abs(gazes @ gazes.T) - 1) / ALIKE).sum(axis=1)  # Like and opposite views share a vote.
+        for glimpse, weight in zip(chosen, weights, strict=True):
             pixels = glimpse.key.project(points)[0]
             seen = glimpse.key.sees(pixels)
             columns, rows = pixels[seen].astype(int).T
-            votes[seen] += glimpse.mask[rows, columns]
-            voters += seen
+            votes[seen] += weight * glimpse.mask[rows, columns]
+            voters += weight * seen
         # One or two outlines leave a long cone, of which the ball keeps the middle.
         reach = place.radius * min(0.7 + 0.25 * len(chosen), REACH)
         solid = (votes > INSIDE * voters) & (np.linalg.norm(local, axis=1) < reach)

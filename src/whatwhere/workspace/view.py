@@ -100,4 +100,4 @@ class View:
 
     @cached_property
     def _strange(self) -> tuple[Mask, Mask] | None:
-        return self.ground.strange(self.key)
+        return self.ground.strange(self.key, self.usual_range)
