@@ -1,6 +1,7 @@
 """`whatwhere demo`."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -78,12 +79,17 @@ class Demo:
             raise WhatwhereError(f"--seed must not be negative, but is {self.seed}.")
         with tempfile.TemporaryDirectory() as folder:
             library = Library(folder)
-            for name in (*TAUGHT, *ALSO_TAUGHT * (self.only != "recognition")):
-                say(f"Teaching the built-in object {name}.")
-                library.teach(built_in_object(name), name)
+
+            def teach(names: Sequence[str]) -> None:
+                for name in names:
+                    say(f"Teaching the built-in object {name}.")
+                    library.teach(built_in_object(name), name)
+
+            teach(TAUGHT)
             sections = [] if self.only == "workspace" else recognition_sections(library, self.seed)
             if self.only == "recognition":
                 return sections
+            teach(ALSO_TAUGHT)
             say("Exploring a table, on which one object was not taught.")
             world = simulated_table([built_in_object(name) for name in ON_TABLE], self.seed)
             explored = Explorer(library, limits=Limits(allowed=world.within_reach)).run(world, MOST_LOOKS)

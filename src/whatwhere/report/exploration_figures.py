@@ -47,7 +47,8 @@ def exploration_overview(exploration: Exploration, *, units: str = UNITS) -> Pic
     wide = high * _shape(steps[-1])
     left = GAP + columns * (wide + GAP)
     figure = _figure(left + HEIGHT + GAP, FOOTER + HEIGHT + HEADER)
-    for cell, index in enumerate(spread(len(steps), rows * columns)):
+    for cell, stretch in enumerate(np.array_split(np.arange(len(steps)), min(len(steps), rows * columns))):
+        index = int(max(stretch, key=lambda at: sum(each.box is not None for each in steps[at].map.objects)))
         row, column = divmod(cell, columns)
         x, y = GAP + column * (wide + GAP), FOOTER + (rows - 1 - row) * (high + GAP)
         _draw_look(_panel(figure, x, y, wide, high), steps, index, 9)

@@ -109,3 +109,19 @@ def test_real_video_of_a_still_room_gives_depth_and_hardly_any_bodies(real_data)
         shares.append((scene.masks > 0).mean())
     assert np.median(errors) < 0.15
     assert np.mean(shares) < 0.02
+
+
+def test_changes_of_exposure_cost_little():
+    steady, changing = [], []
+    for index in range(12):
+        frames, truths = room_clip(RoomSettings(exposure=(0.7, 0.7)), 7, index)
+        gains = np.exp(0.08 * (np.arange(7) - 3))
+        images = np.array([frame.load() for frame in frames])
+        for ious, seen in (
+            (steady, images),
+            (changing, (images * gains[:, None, None, None]).round().astype(np.uint8)),
+        ):
+            recording = Recording.from_arrays(seen, frames[0].camera, np.array([f.T_world_camera for f in frames]))
+            scene = search_scene(Window.around(Views(recording, frames[0].camera), 0, 3, 3), 0.7, 14, SETTINGS)
+            ious.extend(score_masks(truths[3].instances, scene.masks).ious.values())
+    assert np.mean(changing) > np.mean(steady) - 0.05 > 0.45

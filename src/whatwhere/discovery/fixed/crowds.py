@@ -13,6 +13,8 @@ from whatwhere.discovery.fixed.figures import Figures
 
 SPECK = 0.15  # Of the usual area. Such figures are as often scraps of objects as whole ones.
 OVERSIZED = 1.35  # Times the usual area.
+ALIKE = 0.22  # In log area.
+PAIR = (1.5, 2.3)  # Times the usual area.
 NECK = 0.85  # Of the thickness of the thinner of two parts.
 THICK = 0.55  # Of a figure's greatest thickness, that a part must have to be an object and not a limb.
 PART = 0.2  # Of a figure's area, that another must have to be a second object in it.
@@ -28,6 +30,8 @@ class Sizes:
     row: float
     growth: float
     """In log area a row."""
+    alike: bool = False
+    """Whether most figures have about that area, so that one with twice as much is two."""
 
     @classmethod
     def of(cls, frames: Sequence[Figures]) -> "Sizes":
@@ -36,10 +40,11 @@ class Sizes:
         large = areas >= SPECK * np.quantile(areas, 0.5, weights=np.sqrt(areas), method="inverted_cdf")
         logs, rows = np.log(areas[large]), rows[large] - (row := float(np.median(rows[large])))
         growth = stats.theilslopes(logs, rows).slope if len(logs) >= FEW_FIGURES and np.ptp(rows) > 0 else 0.0
-        return cls(float(np.exp(np.quantile(logs - growth * rows, 0.45))), row, float(growth))
+        usual = np.quantile(levelled := logs - growth * rows, 0.45)
+        return cls(float(np.exp(usual)), row, float(growth), bool((np.abs(levelled - usual) < ALIKE).mean() > 0.5))
 
     def zoomed(self, zoom: float) -> "Sizes":
-        return Sizes(self.area * zoom**2, self.row * zoom, self.growth / zoom)
+        return Sizes(self.area * zoom**2, self.row * zoom, self.growth / zoom, self.alike)
 
     def shares(self, figures: Figures) -> np.ndarray:
         """Each figure's area over the usual one there."""
@@ -77,9 +82,10 @@ def _crowds(span: Sequence[Figures], joins: Sequence[np.ndarray], necked: Sequen
 
 
 def _necked(figures: Figures, sizes: Sizes) -> Bool[np.ndarray, " n"]:
-    """Things that travel together never split, but they make a figure that is too large and thin in the middle."""
-    necked, places = sizes.shares(figures) > OVERSIZED, ndimage.find_objects(figures.numbers)
-    for number in np.flatnonzero(necked):
+    """Things that travel together never split, but they make a figure that is too large, and mostly has a neck."""
+    shares, places = sizes.shares(figures), ndimage.find_objects(figures.numbers)
+    necked = (shares > PAIR[0]) & (shares < PAIR[1]) & sizes.alike
+    for number in np.flatnonzero((shares > OVERSIZED) & ~necked):
         mask = np.pad(figures.numbers[places[number - 1]] == number, 1).view(np.uint8)
         necked[number] = _has_neck(mask) or _has_neck(ndimage.binary_fill_holes(mask).view(np.uint8))
     return necked

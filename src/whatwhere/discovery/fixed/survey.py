@@ -18,7 +18,7 @@ GOOD_AREA = 400.0  # Pixels of the usual object. Frames are shrunk until it has 
 GOOD_SPEED = 0.15  # Of the root of its area, a stride.
 CROP_SIDES = (96, 192)
 CROP_ROOM = 1.7  # Times the longer side of a large object.
-MOST_CHANGED = 0.5  # Share of the frame.
+LEAST_STEADY = 0.25  # Share of the frame.
 VISITS = 4  # To find a stretch in which something moves.
 
 
@@ -40,11 +40,6 @@ def survey_fixed(views: Views, least_pixels: int) -> FixedSurvey:
         del spans
         views = replace(views, stride=stride)
         figures = _lively_visit(views, rng)[1]
-    if np.median([each.areas.sum() / each.numbers.size for each in figures]) > MOST_CHANGED:
-        raise WhatwhereError(
-            "Most of the picture keeps changing, so the camera does not seem to be still. "
-            "For a camera that moves, give its poses and leave out --still-camera."
-        )
     sizes, pixels = Sizes.of(figures), figures[0].numbers.size
     camera = working_camera(views.camera, round(max(pixels * GOOD_AREA / sizes.area, least_pixels)))
     zoom = camera.width / views.camera.width
@@ -58,6 +53,11 @@ def _lively_visit(views: Views, rng: np.random.Generator) -> tuple[Spans, list[F
     for _ in range(VISITS):
         spans = visit(views, rng)
         background = Background.of(spans)
+        if background.support is None and background.steady.mean() < LEAST_STEADY:
+            raise WhatwhereError(
+                "Most of the picture keeps changing, so the camera does not seem to be still. "
+                "For a camera that moves, give its poses and leave out --still-camera."
+            )
         images = [span[at] for at in (0, spans.shape[1] // 2, -1) for span in spans]
         figures = [find_figures(background.change(image)) for image in images]
         if any(len(each.areas) > 1 for each in figures):
