@@ -16,6 +16,7 @@ from whatwhere.workspace.scene_map import Cloud
 MOST_KEYFRAMES = 24
 NEW_VIEW, TELLING_VIEW = 0.15, 0.35  # Parallax that makes a keyframe, and that shows a low object's height.
 COMPARED = 4  # Other views.
+CONFIRMING = 0.4  # The share of them that must show a pixel's pattern. Things hide it from the rest.
 LEAST_SCORE = 0.02
 SAME_PLANE = 0.03  # Of the range, between two planes anywhere in view.
 SURE_SEARCHES = 3  # That agree, after which the plane is only refined.
@@ -36,7 +37,7 @@ class Relief:
     raised: Float32[np.ndarray, "h w"]
     """The share of those that show another colour there."""
     confirmed: Bool[np.ndarray, "h w"]
-    """Whether most show the same pattern there."""
+    """Whether enough show the same pattern there."""
 
     def solidity(self, mask: Bool[np.ndarray, "h w"]) -> float | None:
         """About 0 for a mark or a shadow, and near 1 for a tall object. None if too little of it was seen twice."""
@@ -66,14 +67,12 @@ class Ground:
         axes, outline = self._extent
         gaps = np.array([-cv2.pointPolygonTest(outline, place, True) for place in (points @ axes.T).tolist()])
         gaps = (gaps / usual_range).clip(0)
-        witnesses = in_view(
-            points, np.array([view.T_world_camera for view in self._keyframes]), self.latest.camera
-        ).sum(axis=0)
-        chances = np.exp(-gaps / np.where(witnesses >= WITNESSES, BEYOND_SEEN, BEYOND_UNSEEN))
-        if (refuted := (witnesses >= WITNESSES) & (gaps > 2 * BEYOND_SEEN)).any():  # Nor does it resume past its edge.
-            chances *= (
-                np.minimum(KDTree(points[refuted]).query(points)[0] / usual_range / (gaps + 1e-9) + (gaps == 0), 1) ** 3
-            )
+        views = np.array([view.T_world_camera for view in self._keyframes])
+        seen = in_view(points, views, self.latest.camera).sum(axis=0) >= WITNESSES
+        chances = np.exp(-gaps / np.where(seen, BEYOND_SEEN, BEYOND_UNSEEN))
+        if (refuted := seen & (gaps > 2 * BEYOND_SEEN)).any():  # Nor does it resume past its edge.
+            to_refuted = KDTree(points[refuted]).query(points)[0] / usual_range
+            chances *= np.minimum(to_refuted / (gaps + 1e-9), 1) ** 3
         return np.asarray(chances)
 
     def strange(
@@ -92,10 +91,8 @@ class Ground:
 
     def is_new(self, view: Keyframe, depth: float) -> bool:
         """Whether no keyframe has about its place and direction."""
-        gaze, gazes = (
-            view.T_world_camera[:3, 2],
-            np.reshape([each.T_world_camera[:3, 2] for each in self._keyframes], (-1, 3)),
-        )
+        gaze = view.T_world_camera[:3, 2]
+        gazes = np.reshape([each.T_world_camera[:3, 2] for each in self._keyframes], (-1, 3))
         near = parallax(view, self._keyframes, view.position + depth * gaze) < NEW_VIEW
         return not (near & (gazes @ gaze > np.cos(2 * NEW_VIEW))).any()
 
@@ -144,10 +141,9 @@ class Ground:
         others = self._neighbours(view, point, TELLING_VIEW)
         if self.plane is None or not others or self.plane.heights(view.position) <= 0:
             return None
-        compared, mismatched, confirmed = np.array(
-            [view.compare(other, self.plane) for other in others], np.float32
-        ).sum(axis=0)
-        return Relief(compared, mismatched / np.maximum(compared, 1), confirmed > 0.4 * compared)
+        verdicts = np.array([view.compare(other, self.plane) for other in others], np.float32)
+        compared, mismatched, confirmed = verdicts.sum(axis=0)
+        return Relief(compared, mismatched / np.maximum(compared, 1), confirmed > CONFIRMING * compared)
 
 
 def _bins(colours: np.ndarray) -> np.ndarray:
@@ -173,6 +169,6 @@ def _extent(plane: Plane, cloud: Cloud, hints: Hints, usual_range: float) -> tup
 
 def _patch(view: Keyframe, plane: Plane, relief: Relief) -> Cloud:
     """A pattern matches here and there by chance, so only whole regions count."""
-    flat = cv2.erode((relief.confirmed & (relief.raised < 0.6)).view(np.uint8), np.ones((7, 7), np.uint8))
+    flat = cv2.erode((relief.confirmed & (relief.raised < 1 - CONFIRMING)).view(np.uint8), np.ones((7, 7), np.uint8))
     few = np.s_[::CLOUD_STEP, ::CLOUD_STEP]
     return Cloud(view.on(plane)[few][flat[few] > 0], view.image[few][flat[few] > 0])

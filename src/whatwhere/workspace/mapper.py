@@ -37,6 +37,7 @@ WIDER, WIDEST = (
     0.45,
 )  # An unknown thing may be only a part, so it is also outlined this much wider; up to a spread.
 MOST_DEPARTED = 100
+PATIENCE = 100  # Looks after which a thing that was never mapped is forgotten.
 
 
 class Mapper:
@@ -111,6 +112,7 @@ class Mapper:
         things = [thing for thing in self.things if thing not in merged and not self._is_sunk(thing)]
         gone = [each for each in things if each.presence <= FORGOTTEN or (each.is_settled and not each.is_mapped)]
         self._departed += [(each.name, each.id, each.last_seen) for each in gone if each.name and each.looks > 1]
+        gone += [each for each in things if not each.is_mapped and each.last_seen < self._step - PATIENCE]
         self.things = [thing for thing in things if thing not in gone]
         for new in (thing for thing in self.things if thing.name is not None and thing.is_mapped):
             if earlier := [each for each in self._departed if each[0] == new.name and each[2] < new.born]:
@@ -127,7 +129,8 @@ class Mapper:
                 x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
                 across, down = camera.width / mask.shape[1], camera.height / mask.shape[0]
                 box = (x * across, y * down, width * across, height * down)
-            objects.append(thing.mapped(self.ground.plane, box))
+            mapped = thing.mapped(self.ground.plane, box)
+            objects.append(mapped if self.index else replace(mapped, confidence=1.0, probabilities={None: 1.0}))
         return SceneMap(tuple(objects), self.ground.plane, self.ground.cloud)
 
     def _view(self, seen: Observation) -> View:

@@ -93,7 +93,7 @@ def _with_regions(view: View, glimpses: list[Glimpse], blots: Sequence[Mask], ta
     pieces = [each for each in glimpses if each.odds <= 0 and seen[each.mask].mean() > COVERED]
     unknown = np.logical_or.reduce([seen & ~known, *(each.mask for each in pieces)]).view(np.uint8)
     if view.relief is not None:  # A dark or plain part may be missing between two others.
-        unknown |= cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, BRIDGE) & (view.relief.raised > RAISED) & ~known
+        unknown |= (cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, BRIDGE) > 0) & (view.relief.raised > RAISED) & ~known
     count, numbers = cv2.connectedComponents(cv2.morphologyEx(unknown, cv2.MORPH_CLOSE, NEAR))
     regions = [numbers == number for number in range(count)]
     return [replace(g, region=regions[np.bincount(numbers[g.mask]).argmax()]) if g in pieces else g for g in glimpses]

@@ -11,6 +11,7 @@ from whatwhere.geometry.viewpoints import unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.support import Plane
 from whatwhere.recognition.fast.fitting import FINE, MIDDLE
+from whatwhere.recognition.fast.inference import SURE, SURE_OF_POSE
 from whatwhere.recognition.fast.planning import Foresight
 from whatwhere.recognition.fast.sightings import Sighting
 from whatwhere.recognition.fast.track import Track
@@ -23,17 +24,16 @@ NEW_RANGE = 0.25  # ...unless the log of its range differs by this.
 MOST_GLIMPSES = 48
 # Log odds that it is there: at first, at most, from which it is mapped, and below which it is forgotten.
 FIRST_PRESENCE, MOST_PRESENCE, MAPPED, FORGOTTEN = -1.6, 6.0, 1.0, -2.5
-FAILURE_NATS = 1.5  # Against its being known, for a clear look that no column explains.
 # What a glimpse says for it, as two values of a measure and their log odds; and at most if a column explains it.
 SOLIDITY_NATS = ((0.04, 0.35), (0.2, 0.8))
 STRANGENESS_NATS = ((0.2, 0.85), (-0.8, 0.9))
 THICKNESS_NATS = ((-0.05, 0.2), (-2.5, 0.2))
 NAMED_NATS = 4.0
 SPECK = 35  # Pixels of a keyframe, too few for those measures.
-CUT_OFF = 0.3  # Of that, if it reaches the frame's border, as pieces of the floor and of walls do.
-MOST_NAME_ODDS = 12.0
-SURE, SURE_OF_POSE = 0.98, 0.95
+CUT_OFF = 0.3  # Of their sum, if it reaches the frame's border, as pieces of the floor and of walls do.
+FAILURE_NATS, MOST_NAME_ODDS = 1.5, 12.0  # Against a name for each clear look that no column explains; and for it.
 MOVED_ODDS, MOVED_RADII, MOVED_RANGES = 3.0, 0.3, 0.05  # A look this sure and this far off shows a move, not an error.
+ROUGH_CENTRE = 0.2  # Radii by which the centre of a hull is off on each axis, however well its gazes meet.
 CLOUD_POINTS = 2500
 
 
@@ -41,8 +41,9 @@ class Thing:
     place: Place
 
     def __init__(self, number: int, step: int) -> None:
-        self.id, self.born, self.last_seen = number, step, step
-        """`born` is the step from which it has had a name, once it has one."""
+        self.id, self.last_seen = number, step
+        self.born = step
+        """The step from which it has had a name, once it has one."""
         self.presence, self.failures, self.looks = FIRST_PRESENCE, 0.0, 0
         self.glimpses: list[Glimpse] = []
         self.track: Track | None = None
@@ -151,7 +152,7 @@ class Thing:
 
     def mapped(self, plane: Plane | None, box: tuple[float, float, float, float] | None) -> MappedObject:
         T_world_object, covariance = None, np.diag([math.pi**2 / 3] * 3 + [0.0] * 3)
-        covariance[3:, 3:] = self.place.covariance
+        covariance[3:, 3:] = self.place.covariance + (ROUGH_CENTRE * self.place.radius) ** 2 * np.eye(3)
         if self.track is not None and self.name is not None:
             best = self.track.best
             T_world_object, covariance = best.column.object_pose(best.T_world_surface), best.covariance
