@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from whatwhere import Explorer, Library, Limits, Observation, Recording, WhatwhereError
 from whatwhere.geometry.viewpoints import turn_between
@@ -108,6 +109,27 @@ def test_a_goal_view_is_reached_in_bounded_steps(built_in_library):
     assert np.linalg.norm(path[-1] - goal[:3, 3]) < 0.03
     explorer.set_goal(np.zeros_like(image))
     assert (explorer.status, explorer.next_view()) == ("unreachable", None)
+
+
+def test_pose_noise_and_changing_exposure_do_not_hide_an_unknown_object(built_in_library):
+    world, rng = table("mug", "house", seed=110), np.random.default_rng(0)
+
+    class Robot:
+        move_to = world.move_to
+
+        def look(self):
+            seen, error = world.look(), np.eye(4)
+            error[:3, :3], error[:3, 3] = (
+                Rotation.from_rotvec(rng.normal(0, 0.005, 3)).as_matrix(),
+                rng.normal(0, 0.002, 3),
+            )
+            return Observation(
+                (seen.image * rng.uniform(0.7, 1)).astype(np.uint8), seen.camera, seen.T_world_camera @ error
+            )
+
+    scene = explorer_for(world, built_in_library).run(Robot(), 15).map
+    assert [at(scene, world, index).name for index in range(2)] == ["mug", None]
+    assert scene.support.normal @ world.T_world_table[:3, 2] > 0.999
 
 
 def test_only_listed_views_are_taken(built_in_library):

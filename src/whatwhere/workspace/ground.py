@@ -20,7 +20,7 @@ CONFIRMING = 0.4  # The share of them that must show a pixel's pattern. Things h
 LEAST_SCORE = 0.02
 SAME_PLANE = 0.03  # Of the range, between two planes anywhere in view.
 SURE_SEARCHES = 3  # That agree, after which the plane is only refined.
-LEAST_POINTS, LEAST_CELLS = 6, 12  # In a cell of the support, and cells in all.
+LEAST_POINTS, LEAST_CELLS = 6, 30  # In a cell of the support, and cells in all.
 CELL = 0.05  # Usual ranges.
 # Usual ranges over which the chance fades that the support goes on: where enough views would show it, and elsewhere.
 BEYOND_SEEN, BEYOND_UNSEEN, WITNESSES = 0.08, 0.45, 2
@@ -59,6 +59,11 @@ class Ground:
     def latest(self) -> Keyframe:
         """The last look that was from a new place."""
         return self._keyframes[-1]
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether views agree on the pattern of a good part of the plane."""
+        return self._extent is not None
 
     def chances(self, points: Float[np.ndarray, "n 3"], usual_range: float) -> Float[np.ndarray, " n"]:
         """That the support reaches these points of its plane. A plain table shows no end."""

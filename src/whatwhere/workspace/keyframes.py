@@ -16,6 +16,8 @@ from whatwhere.recordings.images import resize_image
 
 PIXELS = 128 * 128
 MISMATCH = 14  # Grey levels beyond the colours within a pixel of where the plane leads.
+SURROUND, MID_GREY, DARK = (31, 31), 140, 10  # Pixels, and grey levels.
+MOST_SHIFT = 3.0  # Pixels by which noise in the poses may move a view.
 WINDOW = (9, 9)
 FAINT = 1.0  # The variance, in grey levels, of a pattern that can just be told from noise.
 CORRELATED = 0.6
@@ -33,8 +35,10 @@ class Keyframe(Sight):
 
     @cached_property
     def soft(self) -> Float32[np.ndarray, "h w 3"]:
-        """Blurred, so that a plane that is nearly right matches too."""
-        return cv2.GaussianBlur(self.image.astype(np.float32), (5, 5), 1.0)
+        """Blurred, so that a plane that is nearly right matches too, and relative to the brightness around."""
+        image = self.image.astype(np.float32)
+        around = cv2.blur(cv2.blur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), SURROUND), SURROUND)
+        return np.asarray(cv2.GaussianBlur(image, (5, 5), 1.0) * (MID_GREY / (around + DARK))[..., None])
 
     @cached_property
     def all_rays(self) -> Float32[np.ndarray, "h w 3"]:
@@ -54,7 +58,7 @@ class Keyframe(Sight):
         compared = ahead & (cv2.erode(warped[..., 3], NEAR) == 255)
         if not compared.any():
             return compared, compared, compared
-        there = np.ascontiguousarray(warped[..., :3])
+        there = _aligned(np.ascontiguousarray(warped[..., :3]), self.image, compared)
         own, others = (each[::3, ::3][compared[::3, ::3]].sum(axis=1) + 3.0 for each in (self.image, there))
         there = cv2.convertScaleAbs(there, alpha=np.clip(np.median(np.r_[own / others, 1.0]), 0.6, 1.6))
         # One view may be far sharper than the other, so either may vouch for the match.
@@ -75,10 +79,24 @@ def parallax(sight: Sight, others: list[Keyframe], point: Float[np.ndarray, "3"]
     return np.linalg.norm(places - sight.position, axis=1) / ranges
 
 
+def _pattern(image: np.ndarray) -> np.ndarray:
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    return np.asarray(cv2.GaussianBlur(grey, (3, 3), 0.8) - cv2.blur(grey, (7, 7)))
+
+
+def _aligned(image: np.ndarray, reference: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Shifted onto the reference, if it is only a little off."""
+    shift, _ = cv2.phaseCorrelate(*(np.tanh(_pattern(each) / 4) * where for each in (image, reference)))
+    if not math.hypot(*shift) < MOST_SHIFT:
+        return image
+    return cv2.warpAffine(
+        image, np.column_stack([np.eye(2), shift]), image.shape[1::-1], borderMode=cv2.BORDER_REPLICATE
+    )
+
+
 def _correlation(image: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Of the fine patterns round each pixel. A floor's colours are alike everywhere, so they prove nothing."""
-    greys = [cv2.cvtColor(each, cv2.COLOR_RGB2GRAY).astype(np.float32) for each in (image, other)]
-    first, second = (cv2.GaussianBlur(grey, (3, 3), 0.8) - cv2.blur(grey, (7, 7)) for grey in greys)
+    first, second = _pattern(image), _pattern(other)
     energies = (cv2.blur(first * first, WINDOW) + FAINT) * (cv2.blur(second * second, WINDOW) + FAINT)
     return np.asarray(cv2.blur(first * second, WINDOW) / np.sqrt(energies))
 

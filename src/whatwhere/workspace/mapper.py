@@ -47,6 +47,8 @@ class Mapper:
         self.segmenter, self.ground = segmenter, Ground()
         self.index: TemplateIndex | None = None
         self.things: list[Thing] = []
+        self.departures = 0
+        """How many named objects have gone from their places."""
         self._step, self._ids, self._pieces, self._ranging = 0, count(1), Pieces(), Ranging()
         self._shown: dict[Thing, Mask] = {}
         self._departed: deque[tuple[str, int, int]] = deque(maxlen=MOST_DEPARTED)  # Name, id, and when last seen.
@@ -111,7 +113,9 @@ class Mapper:
                     stronger.id = min(weaker.id, stronger.id)
         things = [thing for thing in self.things if thing not in merged and not self._is_sunk(thing)]
         gone = [each for each in things if each.presence <= FORGOTTEN or (each.is_settled and not each.is_mapped)]
-        self._departed += [(each.name, each.id, each.last_seen) for each in gone if each.name and each.looks > 1]
+        departed = [(each.name, each.id, each.last_seen) for each in gone if each.name and each.looks > 1]
+        self._departed += departed
+        self.departures += len(departed)
         gone += [each for each in things if not each.is_mapped and each.last_seen < self._step - PATIENCE]
         self.things = [thing for thing in things if thing not in gone]
         for new in (thing for thing in self.things if thing.name is not None and thing.is_mapped):
@@ -177,6 +181,8 @@ class Mapper:
         """Table legs, things on the floor, and small lookalikes of a known object, which then seems farther away."""
         plane, placed = self.ground.plane, thing.name is not None or len(thing.glimpses) > 1
         if plane is None or not placed or thing.last_seen < self._step or thing.is_settled:
+            return False
+        if thing.is_mapped and not self.ground.is_confirmed:  # The plane is the likelier to be wrong.
             return False
         place = thing.place if thing.name else triangulate(thing.glimpses, None, self.usual_range)
         return bool(plane.heights(place.centre) < -2 * np.sqrt(plane.normal @ place.covariance @ plane.normal))

@@ -6,6 +6,7 @@ import numpy as np
 
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.limits import Limits, Poses
+from whatwhere.recognition.listed_moves import same_view
 from whatwhere.recognition.planner import Policy
 from whatwhere.recordings.observation import Observation
 from whatwhere.workspace.interest import Focus, Interest, facing, teaching_gains
@@ -16,6 +17,7 @@ from whatwhere.workspace.scene_map import Status
 from whatwhere.workspace.thing import Thing
 
 LEAST_GAIN = 0.04  # Nats. Where no view promises more, nothing is left to learn.
+LEAST_SEARCH_GAIN = 0.015  # Likewise, before it says that an object is not here.
 FOCI = 2  # Things round which views are sampled.
 OPENING_VIEWS = 5  # That may go to finding the support, before there is taken to be none.
 LESSON_VIEWS, MOST_LESSON_TRIES = 28, 48
@@ -41,7 +43,7 @@ class Pilot:
         self._mapper, self._limits, self._rng, self._learns, self._policy = mapper, limits, rng, learns, policy
         self._views: Poses = np.empty((0, 4, 4))
         self._course: Course | None = None
-        self._openings = 0
+        self._openings = self._departures = 0
         self._pupil: Thing | None = None
         self._tries = 0
         self._sought: tuple[str, ...] | None = None
@@ -50,9 +52,10 @@ class Pilot:
     def record(self, seen: Observation) -> None:
         """A view that was asked for and not reached counts as seen too, so that it is not asked for again."""
         assert seen.T_world_camera is not None
-        asked = (
-            [] if self._course is None or np.allclose(self._course.step, seen.T_world_camera) else [self._course.step]
-        )
+        if self._departures != self._mapper.departures:  # It may have been put anywhere that was seen before.
+            self._departures, self._views = self._mapper.departures, self._views[:0]
+        asked = np.reshape([] if self._course is None else self._course.step, (-1, 4, 4))
+        asked = asked[~same_view(asked, seen.T_world_camera, self._mapper.usual_range)]
         self._last, self._views = seen, np.array([*self._views[-MOST_VIEWS:], *asked, seen.T_world_camera])
 
     def seek(self, names: tuple[str, ...], reaching: Reaching | None = None) -> None:
@@ -83,9 +86,8 @@ class Pilot:
         if self._reaching is None:
             return Plan("found")
         self._course, plane = None, self._mapper.ground.plane
-        return Plan(
-            *self._reaching.plan(sure or found, self._views[-1], navigator, None if plane is None else plane.normal)
-        )
+        up = None if plane is None else plane.normal
+        return Plan(*self._reaching.plan(sure or found, self._views[-1], navigator, up))
 
     def _explore(self, navigator: Navigator, sought: tuple[str, ...] = ()) -> Pose | None:
         assert self._last.camera is not None
@@ -121,7 +123,7 @@ class Pilot:
         course = navigator.continued(self._course, gains)
         if course is None:
             course = navigator.best(foci, gains, *height)
-            if course is not None and course.gain < LEAST_GAIN:
+            if course is not None and course.gain < (LEAST_GAIN if self._sought is None else LEAST_SEARCH_GAIN):
                 course = None
             elif course is not None and self._policy == "random":
                 course = navigator.best(foci, lambda views, _: self._rng.random(len(views)), *height)

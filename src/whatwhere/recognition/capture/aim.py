@@ -45,6 +45,15 @@ class Pointer:
             )
         return cls(frame, low, high)
 
+    def undistorted(self) -> "Pointer":
+        """The same box in the loaded image, if it was drawn on the stored one."""
+        if not self.frame.lens.distortion:
+            return self
+        camera = Sight.of(self.frame).camera
+        drawn = np.zeros((camera.height, camera.width), np.uint8)
+        drawn[round(self.low[1]) : round(self.high[1]), round(self.low[0]) : round(self.high[0])] = 1
+        return self.checked(self.frame, cv2.boundingRect(self.frame.lens.rectify(drawn, self.frame.name)))
+
     def holds(self, points: Float[np.ndarray, "*batch 3"]) -> Bool[np.ndarray, "*batch"]:
         """Whether each point appears in the box, give or take a little."""
         pixels, slack = Sight.of(self.frame).project(points)[0], BOX_SLACK * (self.high - self.low)

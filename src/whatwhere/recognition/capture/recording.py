@@ -30,12 +30,12 @@ def lesson_from_recording(
 ) -> Lesson:
     """Find the object that the masks mark, or the box, or else the one that the views converge on.
 
-    `box` is the left, top, width and height in pixels of `box_frame`: a name or an index, by default the first.
+    `box` is the left, top, width and height in the stored pixels of `box_frame`: a name or an index.
     """
     frames = posed_frames(recording)
     if box is None and box_frame is not None:
         raise WhatwhereError("A box's frame was given without a box.")
-    pointer = None if box is None else Pointer.checked(frame_named(recording, box_frame), box)
+    pointer = None if box is None else Pointer.checked(frame_named(recording, box_frame), box).undistorted()
     marked = [frame for frame in frames if frame.load_mask]
     shots = masked_shots(marked, MOST_MASKS)
     if pointer is not None and (len(shots) < 2 or not pointer.holds(ball_of_masks(shots).centre)):
