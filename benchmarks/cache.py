@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -24,6 +23,13 @@ CACHE = ROOT / ".cache"
 SOURCE = Path(whatwhere.__file__).parents[1]
 COMMAND = (sys.executable, "-m", "whatwhere")
 MOST_GIGABYTES = 4
+# A child's peak memory starts at its parent's, so a small process stands between.
+LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 World = Literal["rooms", "dim-rooms"]
 
@@ -84,12 +90,10 @@ def simulated(world: World, clips: int, seed: int) -> Path:
 
 def measured(*arguments: str, allowed: tuple[int, ...] = (0,)) -> tuple[int, float]:
     """The exit status and the peak memory, in gigabytes, of a `whatwhere` command in its own process."""
-    with subprocess.Popen([*COMMAND, *arguments], stdout=sys.stderr) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in allowed:
-        raise WhatwhereError(f"whatwhere {arguments[0]} ended with status {process.returncode}.")
-    return process.returncode, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    done = subprocess.run([sys.executable, "-c", LAUNCHER, *COMMAND, *arguments], stdout=subprocess.PIPE, check=False)
+    if done.returncode not in allowed:
+        raise WhatwhereError(f"whatwhere {arguments[0]} ended with status {done.returncode}.")
+    return done.returncode, int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def trained(
