@@ -34,6 +34,11 @@ class Camera:
         focal = width / 2 / math.tan(fov_x / 2)
         return cls(width, height, focal, focal, width / 2, height / 2)
 
+    def shrunk(self, pixels: int) -> "Camera":
+        """The same view with at most about so many pixels."""
+        scale = min(math.sqrt(pixels / (self.width * self.height)), 1.0)
+        return self.resized(max(round(self.width * scale), 1), max(round(self.height * scale), 1))
+
     def resized(self, width: int, height: int) -> "Camera":
         """The camera that sees the same view at another image size."""
         sx, sy = width / self.width, height / self.height

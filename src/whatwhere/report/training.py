@@ -51,13 +51,14 @@ def write_training_report(path: Path, result: TrainingResult, *, source: str) ->
     ]
     for last in result.history[-1:]:
         run.append(("Training", f"{last['step']:.0f} steps in {last['seconds'] / 60:.1f} minutes"))
+    near = "" if config.still_camera else " In depth, bright is near."
     sections = [
         Section(
             "Health",
             f"Measured without ground truth on {len(result.trials)} random frames of the training recording.",
             table=health_rows(result.health),
         ),
-        Section("What it sees", "Each row comes from the one image. In depth, bright is near.", grid=pictures),
+        Section("What it sees", "Each row comes from the one image." + near, grid=pictures),
         Section("Curves", "Loss terms and other figures against the minutes of training.", curves(result.history)),
         Section("Run", table=run),
     ]

@@ -30,7 +30,7 @@ class Keyframe(Sight):
 
     @classmethod
     def small(cls, image: np.ndarray, camera: Camera, T_world_camera: Pose) -> "Keyframe":
-        small = shrunk(camera, PIXELS)
+        small = camera.shrunk(PIXELS)
         return cls(small, T_world_camera, resize_image(image, small.width, small.height).copy())
 
     @cached_property
@@ -64,12 +64,6 @@ class Keyframe(Sight):
         # One view may be far sharper than the other, so either may vouch for the match.
         beyond = np.minimum(_beyond(self.image, there), _beyond(there, self.image))
         return compared, compared & (beyond > MISMATCH), compared & (_correlation(self.image, there) > CORRELATED)
-
-
-def shrunk(camera: Camera, pixels: int) -> Camera:
-    """The same view with at most about so many pixels."""
-    scale = min(math.sqrt(pixels / (camera.width * camera.height)), 1.0)
-    return camera.resized(max(round(camera.width * scale), 1), max(round(camera.height * scale), 1))
 
 
 def parallax(sight: Sight, others: list[Keyframe], point: Float[np.ndarray, "3"]) -> Float[np.ndarray, " n"]:

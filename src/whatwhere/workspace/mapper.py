@@ -17,7 +17,7 @@ from whatwhere.recordings.observation import Observation
 from whatwhere.workspace.expectations import drawn, fixation_on, nats_against, still_there
 from whatwhere.workspace.glimpses import PLAUSIBLE_ODDS, Glimpse
 from whatwhere.workspace.ground import Ground
-from whatwhere.workspace.keyframes import NEAR, Keyframe, shrunk
+from whatwhere.workspace.keyframes import NEAR, Keyframe
 from whatwhere.workspace.matching import match, nearest, share_a_place, strength
 from whatwhere.workspace.pieces import Pieces
 from whatwhere.workspace.places import Place, triangulate
@@ -140,7 +140,7 @@ class Mapper:
     def _view(self, seen: Observation) -> View:
         assert seen.camera is not None
         assert seen.T_world_camera is not None
-        camera = shrunk(seen.camera, MOST_PIXELS)
+        camera = seen.camera.shrunk(MOST_PIXELS)
         image = resize_image(seen.image, camera.width, camera.height)
         key = Keyframe.small(image, camera, seen.T_world_camera)
         self._first = key if self._step == 1 else self._first

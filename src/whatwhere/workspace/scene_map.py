@@ -12,7 +12,6 @@ from whatwhere.recognition.capture.support import Plane
 from whatwhere.recognition.inputs import as_pose
 from whatwhere.recordings.images import as_image, resize_image
 from whatwhere.recordings.observation import Observation
-from whatwhere.workspace.keyframes import shrunk
 
 STEP_PIXELS = 640 * 480
 
@@ -90,7 +89,7 @@ class Step:
         """With its own copy of the image, since drivers reuse their buffers. A large one is shrunk, boxes and all."""
         assert seen.camera is not None
         assert seen.T_world_camera is not None
-        camera = shrunk(seen.camera, STEP_PIXELS)
+        camera = seen.camera.shrunk(STEP_PIXELS)
         image = resize_image(as_image(seen.image), camera.width, camera.height).copy()
         scale = np.tile([camera.width / seen.camera.width, camera.height / seen.camera.height], 2)
         objects = tuple(replace(each, box=each.box and tuple((scale * each.box).tolist())) for each in scene.objects)

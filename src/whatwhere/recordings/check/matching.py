@@ -42,14 +42,14 @@ class View:
     def of(cls, frame: Frame) -> "View":
         """Load a frame that has intrinsics."""
         assert frame.camera is not None
-        scale = min(1.0, math.sqrt(MOST_PIXELS / (frame.camera.width * frame.camera.height)))
-        size = max(1, round(frame.camera.width * scale)), max(1, round(frame.camera.height * scale))
+        camera = frame.camera.shrunk(MOST_PIXELS)
+        size = camera.width, camera.height
         grey = resize_image(cv2.cvtColor(frame.load(), cv2.COLOR_RGB2GRAY), *size)
         mask = None
         if frame.load_mask is not None and (marked := frame.load_mask()).any():
             inside = resize_image(marked.astype(np.uint8) * 255, *size) == 255
             mask = cv2.erode(inside.astype(np.uint8), np.ones((5, 5), np.uint8))
-        return cls(grey, frame.camera.resized(*size), mask)
+        return cls(grey, camera, mask)
 
     def corners(self) -> Points:
         """Points to track, each matched to itself."""
