@@ -53,13 +53,13 @@ class Training:
 
 
 def source_hash(*modules: str) -> str:
-    """A hash of these modules and all of whatwhere that they import. Comments and layout do not count."""
+    """A hash of these modules and all of this project that they import. Comments and layout do not count."""
     trees: dict[str, str] = {}
     waiting = list(modules)
     while waiting:
         module = waiting.pop()
-        path = SOURCE.joinpath(*module.split(".")).with_suffix(".py")
-        if module in trees or not module.startswith("whatwhere.") or not path.is_file():
+        path = (SOURCE if module.startswith("whatwhere.") else ROOT).joinpath(*module.split(".")).with_suffix(".py")
+        if module in trees or not path.is_file():
             continue
         tree = ast.parse(path.read_bytes())
         trees[module] = ast.dump(tree)
@@ -67,6 +67,11 @@ def source_hash(*modules: str) -> str:
             if isinstance(node, ast.ImportFrom) and node.module:
                 waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
     return hashlib.sha256(repr(sorted(trees.items())).encode()).hexdigest()[:10]
+
+
+def learner_hash(recipe: str) -> str:
+    """A hash of all that a discovery recipe learns with."""
+    return source_hash(f"whatwhere.discovery.{recipe}.learner", "whatwhere.discovery.survey", "whatwhere.training.loop")
 
 
 def cached_recording(name: str, write: Callable[[Path], None]) -> Path:
@@ -100,11 +105,8 @@ def trained(
     recording: Path, *, minutes: float, seed: int = 0, recipe: str = "fast", still_camera: bool = False, **sizes: float
 ) -> tuple[Path, Training]:
     """A model from `whatwhere train`, run as its own process so that its time and memory can be measured."""
-    learner = source_hash(
-        f"whatwhere.discovery.{recipe}.learner", "whatwhere.discovery.survey", "whatwhere.training.loop"
-    )
     size = "".join(f"-{name}{value:g}" for name, value in sizes.items())
-    folder = CACHE / "models" / f"{recording.name}-{recipe}{size}-{minutes:g}min-seed{seed}-{learner}"
+    folder = CACHE / "models" / f"{recording.name}-{recipe}{size}-{minutes:g}min-seed{seed}-{learner_hash(recipe)}"
     record = folder / "training.json"
     if not record.exists():
         resumed = (folder / CHECKPOINT_FOLDER).exists()

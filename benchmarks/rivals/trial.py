@@ -1,22 +1,27 @@
 """Train one method for a set time and score its masks."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
+from jaxtyping import UInt8
 
 from benchmarks.baselines import mask_figures, true_masks
-from benchmarks.cache import trained
-from benchmarks.results import Figures, Options
+from benchmarks.cache import CACHE, learner_hash, source_hash, trained
+from benchmarks.results import Figures, Options, commit
 from benchmarks.rivals.learner import RIVALS, Rival, RivalLearner
 from benchmarks.rivals.sprites import sprites
 from benchmarks.rooms import FIRST_TEST_SEED, TRAINING_SEED, training_rooms, unseen_rooms
 from whatwhere import Recording, Segmenter
 from whatwhere.training.devices import best_device, seed_everything
 from whatwhere.training.loop import fit
+from whatwhere.training.storage import write_atomically
 
 READERS = 4
 TRAINING_SPRITES, TEST_SPRITES = 20000, 500
@@ -24,20 +29,50 @@ SPRITES_RATE = 5e-4  # For every rival: at 1e-4, two of them would need far more
 SEGMENTED_TOGETHER = 16
 
 
+@dataclass(frozen=True)
+class Trial:
+    """A method's masks of the test images, and how it was trained."""
+
+    masks: UInt8[np.ndarray, "n h w"]
+    training: Figures
+
+
 def on_rooms(method: str, minutes: float, options: Options) -> Figures:
-    """A rival or a recipe by the `rooms` protocol. The minutes include reading the recording."""
-    recording, test = training_rooms("rooms", options), unseen_rooms("rooms", options)
+    """A rival or a recipe by the `rooms` protocol."""
+    trial = rooms_trial(method, minutes, options)
+    return mask_figures(true_masks(unseen_rooms("rooms", options)), trial.masks) | {"training": trial.training}
+
+
+def rooms_trial(method: str, minutes: float, options: Options) -> Trial:
+    """Train a method and segment the test rooms, unless that has been done. The minutes include reading."""
+    recording = training_rooms("rooms", options)
+    source = (
+        source_hash("benchmarks.rivals.learner", "whatwhere.training.loop")
+        if method in RIVALS
+        else learner_hash(method)
+    )
+    name = f"{recording.name}-{method}-{minutes:g}min-{best_device().type}-test{options.seed}-{source}"
+    path = CACHE / "masks" / f"{name}.npz"
+    if not path.exists():
+        masks, training = _train_and_segment(method, minutes, recording, unseen_rooms("rooms", options))
+        training |= {"commit": commit(), "threads": torch.get_num_threads()}
+        np.savez_compressed(packed := BytesIO(), masks=masks, training=json.dumps(training))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, packed.getvalue())
+    with np.load(path) as stored:
+        return Trial(stored["masks"], json.loads(stored["training"].item()))
+
+
+def _train_and_segment(method: str, minutes: float, recording: Path, test: Recording) -> tuple[np.ndarray, Figures]:
     if method in RIVALS:
         started = time.monotonic()
         learner, training = _trained(RIVALS[method], _images(Recording.open(recording)), minutes, started)
-        found = learner.segment(_images(test))
-    else:
-        model, record = trained(recording, minutes=minutes, recipe=method)
-        segmenter, images, training = Segmenter.load(model), _images(test), asdict(record)
-        batches = np.split(images, range(SEGMENTED_TOGETHER, len(images), SEGMENTED_TOGETHER))
-        sights = (sight for batch in batches for sight in segmenter.look_at_all(list(batch), [None] * len(batch)))
-        found = (sight.segmentation().masks for sight in sights)
-    return mask_figures(true_masks(test), found) | {"training": training}
+        return learner.segment(_images(test)), training
+    model, record = trained(recording, minutes=minutes, recipe=method)
+    segmenter, images = Segmenter.load(model), _images(test)
+    batches = np.split(images, range(SEGMENTED_TOGETHER, len(images), SEGMENTED_TOGETHER))
+    sights = (sight for batch in batches for sight in segmenter.look_at_all(list(batch), [None] * len(batch)))
+    return np.array([sight.segmentation().masks for sight in sights], np.uint8), asdict(record)
 
 
 def on_sprites(method: str, minutes: float, options: Options) -> Figures:
