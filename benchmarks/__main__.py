@@ -71,11 +71,12 @@ def main(
         seed: Draw other test cases, and write no file.
         quick: Use little data and training so as to take under five minutes, and write no file.
     """
-    options, started = Options(seed or 0, quick), time.monotonic()
+    options = Options(seed or 0, quick, recorded=seed is None and not quick and name not in UNRECORDED)
+    started = time.monotonic()
     about = {"benchmark": name, "commit": commit(), "hardware": hardware(), "seed": options.seed, "quick": quick}
     figures = PROTOCOLS[name](options)
     result = about | {"seconds": round(time.monotonic() - started, 1)} | figures
-    if seed is None and not quick and name not in UNRECORDED:
+    if options.recorded:
         RESULTS.mkdir(exist_ok=True)
         (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=2) + "\n")
     print(json.dumps(result))

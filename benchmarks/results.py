@@ -15,6 +15,7 @@ from whatwhere.training.devices import best_device
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
+PICTURES = ROOT / "docs" / "figures"
 
 Figures = dict[str, Any]
 
@@ -25,10 +26,19 @@ class Options:
 
     seed: int
     quick: bool
+    recorded: bool = False
+    """The run's figures and pictures are the project's."""
 
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise WhatwhereError(f"The seed cannot be negative: {self.seed}.")
+
+    @property
+    def pictures(self) -> Path:
+        """Where a run leaves its pictures."""
+        folder = PICTURES if self.recorded else ROOT / ".cache" / "figures"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
 
 def target(figure: float | None, relation: Literal["<", "<=", ">="], bound: float | None) -> Figures:
