@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint pages install
 
 demo: $(INSTALLED)
 	$(BIN)/whatwhere demo --out demo
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pages: $(INSTALLED)
+	$(BIN)/python -m benchmarks.pages
 
 install: $(INSTALLED)
 

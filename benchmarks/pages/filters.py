@@ -60,9 +60,9 @@ def listed(items: Iterable[object]) -> str:
 
 
 def cores(*results: Record) -> str:
-    """How many cores one result had, or several: "one core", or "one core or two cores" if they differ."""
+    """How many cores one result had, or several: "one core", or "one or two cores" if they differ."""
     counts = sorted({result["hardware"]["threads"] for result in results})
-    return " or ".join(f"{spelled(count)} core{'s' * (count > 1)}" for count in counts)
+    return " or ".join(map(spelled, counts)) + (" cores" if counts[-1] > 1 else " core")
 
 
 def _in_unit(value: float, unit: str) -> float:

@@ -1,5 +1,6 @@
 """Fill the templates in this folder with results."""
 
+import operator
 import re
 import traceback
 from functools import cache
@@ -37,6 +38,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), undefined=jinja2.StrictUndefined)
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(FILTERS)
+    environment.tests["holding"] = operator.contains
     return environment
 
 
