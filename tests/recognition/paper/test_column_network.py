@@ -58,22 +58,19 @@ def test_divergences_and_samples_agree_with_torch():
 
 def test_multipliers_follow_their_constraints_within_their_bounds():
     multipliers = Multipliers([80.0, 80.0, 80.0, LARGEST, 0.001], [40.0] * 5, CPU)
-    errors = torch.tensor([400.0, 40.0, 20.0, 400.0, 0.0], requires_grad=True)
-    multipliers.weigh(errors).sum().backward()
-    torch.testing.assert_close(errors.grad, torch.tensor([80, 80, 80, LARGEST, 0.001]))
-    for _ in range(99):
-        multipliers.weigh(errors)
+    for _ in range(100):
+        multipliers.update(torch.tensor([400.0, 40.0, 20.0, 400.0, 0.0]))
     assert multipliers.values.tolist() == pytest.approx([80 + 100 * RATE, 80, 80 - 50 * RATE, LARGEST, 0], abs=1e-3)
 
 
 def test_a_tolerance_loosens_only_while_it_is_broken_and_the_error_stalls():
     multipliers = Multipliers([80.0] * 3, [40.0] * 3, CPU)
     for step in range(3 * PATIENCE):
-        multipliers.weigh(torch.tensor([100.0, 1000.0 - step, 30.0]))
+        multipliers.update(torch.tensor([100.0, 1000.0 - step, 30.0]))
     assert multipliers.tolerances.tolist() == pytest.approx([40 * 1.01**2, 40, 40])
 
 
 def test_an_error_that_is_not_finite_leaves_the_multipliers_alone():
     multipliers = Multipliers([80.0, 80.0], [40.0, 40.0], CPU)
-    assert not multipliers.weigh(torch.tensor([torch.nan, torch.inf])).isfinite().any()
+    multipliers.update(torch.tensor([torch.nan, torch.inf]))
     assert multipliers.values.tolist() == [80, 80]

@@ -1,5 +1,6 @@
 import json
 import math
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from whatwhere.recognition.capture.lesson import Lesson
 from whatwhere.recognition.paper import column, negatives, network, views
 from whatwhere.recognition.paper.inference import Ensemble
 from whatwhere.recognition.paper.learner import ColumnLearner, batches, free_energy_terms
+from whatwhere.recognition.paper.multipliers import RATE
 from whatwhere.recognition.paper.recipe import PaperRecipe
 from whatwhere.recordings.observation import Observation
 from whatwhere.render.objects import OBJECTS, built_in_object
@@ -124,12 +126,32 @@ def test_the_terms_have_the_published_weights_and_fall(examples):
     before, weighted = free_energy_terms(model, batch), learner.losses(0)
     for name, weight in {"reconstruction": 80, "prediction": 100, "transition": 50, "prior": 1}.items():
         torch.testing.assert_close(weighted[name], weight * before[name])
+    violation = min(before["reconstruction"].item() / SMALL.tolerance - 1, 1)
+    assert learner.figures()["reconstruction_multiplier"] == pytest.approx(80 + RATE * violation, abs=RATE / 50)
     for _ in range(30):
         learner.optimizer.zero_grad()
         sum(learner.losses(0).values()).backward()
         learner.optimizer.step()
     after = free_energy_terms(model, batch)
     assert all(after[name] < before[name] for name in ("reconstruction", "prediction", "identity"))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_replayed_steps_have_the_terms_and_gradients_of_plain_ones(examples):
+    torch.manual_seed(0)
+    model = network.ColumnNetwork().cuda()
+    learner = ColumnLearner(model, examples, SMALL, seed=0, device=torch.device("cuda"))
+    same_batches = batches(examples, 4, torch.Generator("cuda").manual_seed(0))
+    weights = {"reconstruction": 80, "prediction": 100, "identity": 3000, "transition": 50, "prior": 1, "readout": 1}
+    for _ in range(3):
+        learner.optimizer.zero_grad()
+        plain = deepcopy(model)
+        terms = {name: weights[name] * term for name, term in free_energy_terms(plain, next(same_batches)).items()}
+        sum(terms.values()).backward()
+        torch.testing.assert_close(learner.losses(0), terms, rtol=0.02, atol=0)
+        gradients = (torch.cat([p.grad.flatten() for p in each.parameters()]) for each in (model, plain))
+        assert torch.cosine_similarity(*gradients, dim=0) > 0.99
+        learner.optimizer.step()
 
 
 def test_teaching_leaves_only_a_model_that_loads_and_runs(folder):

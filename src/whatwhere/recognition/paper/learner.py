@@ -14,6 +14,7 @@ from whatwhere.recognition.paper.negatives import colour_mixes, recoloured
 from whatwhere.recognition.paper.network import LATENT, ColumnNetwork, Images, as_images, squared_error
 from whatwhere.recognition.paper.recipe import PaperRecipe
 from whatwhere.recognition.paper.views import Orbit, actions
+from whatwhere.training.graphs import ReplayedLosses
 
 CONSTRAINTS = ("reconstruction", "prediction", "identity")
 STEPS_PER_DRAW = 256  # Batches are drawn many at a time, which spares a GPU most of its small kernels.
@@ -58,6 +59,8 @@ class ColumnLearner:
         )
         size = recipe.cpu_batch if device.type == "cpu" else recipe.gpu_batch
         self._batches = batches(examples, size, torch.Generator(device).manual_seed(seed))
+        self._losses = ReplayedLosses(self._weighted_terms, network.parameters())
+        self._errors = torch.zeros(len(CONSTRAINTS), device=device)  # Before their weights, from the last step.
 
     def learning_rate(self, progress: float) -> float:
         """Constant, and then falling to zero."""
@@ -65,12 +68,9 @@ class ColumnLearner:
 
     def losses(self, progress: float) -> dict[str, Tensor]:
         """The weighted terms on a fresh batch."""
-        terms = free_energy_terms(self.network, next(self._batches))
-        weighted = self.multipliers.weigh(torch.stack([terms[name] for name in CONSTRAINTS]))
-        terms |= dict(zip(CONSTRAINTS, weighted, strict=True))
-        recipe = self._recipe
-        weights = {"identity": recipe.identity_scale, "transition": recipe.transition_weight}
-        return terms | {name: terms[name] * by for name, by in (weights | {"prior": recipe.prior_weight}).items()}
+        terms = self._losses(self.multipliers.values, *vars(next(self._batches)).values())
+        self.multipliers.update(self._errors)
+        return terms
 
     def clip_gradients(self) -> None:
         """The paper clips nothing."""
@@ -79,6 +79,14 @@ class ColumnLearner:
         """The multipliers."""
         values = zip(CONSTRAINTS, self.multipliers.values.tolist(), strict=True)
         return {f"{name}_multiplier": value for name, value in values}
+
+    def _weighted_terms(self, multipliers: Float[Tensor, "3"], *batch: Tensor) -> dict[str, Tensor]:
+        terms, recipe = free_energy_terms(self.network, Batch(*batch)), self._recipe
+        errors = torch.stack([terms[name] for name in CONSTRAINTS])
+        self._errors.copy_(errors.detach())
+        terms |= dict(zip(CONSTRAINTS, multipliers * errors, strict=True))
+        weights = {"identity": recipe.identity_scale, "transition": recipe.transition_weight}
+        return terms | {name: terms[name] * by for name, by in (weights | {"prior": recipe.prior_weight}).items()}
 
 
 def free_energy_terms(network: ColumnNetwork, batch: Batch) -> dict[str, Tensor]:

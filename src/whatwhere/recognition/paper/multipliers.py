@@ -22,10 +22,9 @@ class Multipliers:
         self._best = torch.full_like(self.values, torch.inf)
         self._steps = 0
 
-    def weigh(self, errors: Float[Tensor, "n"]) -> Float[Tensor, "n"]:
-        """The errors times their multipliers. Each multiplier then rises if its constraint is broken, else falls."""
-        weighted = self.values * errors
-        errors = torch.where(errors.isfinite(), errors.detach(), self.tolerances)
+    def update(self, errors: Float[Tensor, "n"]) -> None:
+        """Each multiplier rises if its constraint is broken, and else falls."""
+        errors = torch.where(errors.isfinite(), errors, self.tolerances)
         violation = (errors / self.tolerances - 1).clamp(max=1)
         self.values = self.values.add(violation, alpha=RATE).clamp(0, LARGEST)
         self._total += errors
@@ -33,7 +32,6 @@ class Multipliers:
         if self._steps % PATIENCE == 0:
             self._loosen(self._total / PATIENCE)
             self._total.zero_()
-        return weighted
 
     def _loosen(self, errors: Float[Tensor, "n"]) -> None:
         stalled = (errors > self.tolerances) & (errors >= self._best)
