@@ -24,6 +24,7 @@ from benchmarks import (
     ycb14,
     ycb77,
 )
+from benchmarks.ccn import protocols as ccn
 from benchmarks.results import RESULTS, Options, commit, hardware
 from benchmarks.rivals import protocols as rivals
 from whatwhere.errors import WhatwhereError
@@ -42,6 +43,8 @@ PROTOCOLS = {
     "paper": paper.paper,
     "ycb14": ycb14.ycb14,
     "ycb14-paper": ycb14.ycb14_paper,
+    "column-paper": ccn.column_paper,
+    "gpu-column-paper": ccn.gpu_column_paper,
     "ycb77": ycb77.ycb77,
     "eth80": eth80.eth80,
     "eth80-tune": partial(eth80.eth80, tuning=True),

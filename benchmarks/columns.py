@@ -1,15 +1,16 @@
 """Libraries for the recognition benchmarks. Each object is taught once, and kept under a hash of what taught it."""
 
 import hashlib
+import itertools
 import json
 import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from benchmarks.cache import CACHE, SOURCE, source_hash
 from benchmarks.results import data_folder
@@ -20,6 +21,8 @@ from whatwhere.render.scene import Instance
 
 Recipe = Literal["fast", "paper"]
 Source = Callable[[], Path | Recording | Sequence[Instance]]
+Starmap = Callable[[Callable[..., Any], Sequence[tuple]], Iterable[Any]]
+"""`itertools.starmap`, or one that shares the calls among processes."""
 
 DEFAULT_SECONDS = 60.0
 WEIGHTS = SOURCE / "whatwhere" / "weights" / "columns"
@@ -62,18 +65,12 @@ def taught(
     capture: Literal["mesh", "recording"],
     recipe: Recipe = "fast",
     seconds: float = DEFAULT_SECONDS,
+    starmap: Starmap = itertools.starmap,
 ) -> Columns:
     """A library of exactly these objects. Benchmarks that name the same `collection` share its columns."""
     shelf = CACHE / "columns" / f"{collection}-{recipe}-{seconds:g}s-{teacher_hash(recipe, capture)}"
-    times = {}
-    for number, (name, source) in enumerate(sources.items(), 1):
-        record = shelf / "seconds" / f"{name}.json"
-        if not record.exists():
-            given, started = source(), time.perf_counter()
-            Library(shelf / "library").teach(given, name, recipe=recipe, seconds=seconds, overwrite=True)
-            write_whole(record, json.dumps(round(time.perf_counter() - started, 2)))
-            log(f"Taught {name} in {record.read_text()} s ({number} of {len(sources)}).")
-        times[name] = json.loads(record.read_text())
+    teach = partial(_teach_once, shelf, recipe, seconds)
+    times = dict(zip(sources, starmap(teach, list(sources.items())), strict=True))
 
     key = digest(shelf.name, sorted(sources))
     folder = shelf / f"choice-{key}"
@@ -84,6 +81,17 @@ def taught(
             shutil.copytree(shelf / "library" / name, draft / name)
         draft.rename(folder)
     return Columns(Library(folder), recipe, key, times)
+
+
+def _teach_once(shelf: Path, recipe: Recipe, seconds: float, name: str, source: Source) -> float:
+    """The seconds that it took, now or before."""
+    record = shelf / "seconds" / f"{name}.json"
+    if not record.exists():
+        given, started = source(), time.perf_counter()
+        Library(shelf / "library").teach(given, name, recipe=recipe, seconds=seconds, overwrite=True)
+        write_whole(record, json.dumps(round(time.perf_counter() - started, 2)))
+        log(f"Taught {name} in {record.read_text()} s.")
+    return json.loads(record.read_text())
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -112,6 +120,11 @@ def ycb_mesh(name: str) -> tuple[Instance, ...]:
     return load_mesh(ycb_path(name))
 
 
-def ycb_columns(names: Sequence[str], recipe: Recipe = "fast", seconds: float = DEFAULT_SECONDS) -> Columns:
+def ycb_columns(
+    names: Sequence[str],
+    recipe: Recipe = "fast",
+    seconds: float = DEFAULT_SECONDS,
+    starmap: Starmap = itertools.starmap,
+) -> Columns:
     """YCB objects, taught from their mesh files."""
-    return taught("ycb", {name: partial(ycb_path, name) for name in names}, "mesh", recipe, seconds)
+    return taught("ycb", {name: partial(ycb_path, name) for name in names}, "mesh", recipe, seconds, starmap)

@@ -1,5 +1,6 @@
 """Episodes of an agent: running one, resuming many, and summing them up."""
 
+import itertools
 import json
 import math
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cache import CACHE, SOURCE, source_hash
-from benchmarks.columns import Columns, digest, log
+from benchmarks.columns import Columns, Starmap, digest, log
 from benchmarks.results import Figures
 from whatwhere import Agent
 from whatwhere.recognition.belief import Belief
@@ -53,7 +54,13 @@ def looks(agent: Agent, camera: MovingCamera, most: int) -> Iterator[Look]:
         camera.move_to(view)
 
 
-def resumed(title: str, columns: Columns, cases: Sequence[Case], run: Callable[..., Figures]) -> list[Figures]:
+def resumed(
+    title: str,
+    columns: Columns,
+    cases: Sequence[Case],
+    run: Callable[..., Figures],
+    starmap: Starmap = itertools.starmap,
+) -> list[Figures]:
     """`run(*case)` for each case, except those that the same columns and code have run before."""
     journal = CACHE / "episodes" / f"{title}-{digest(columns.key, _code_hash(columns.recipe))}.jsonl"
     journal.parent.mkdir(parents=True, exist_ok=True)
@@ -63,8 +70,9 @@ def resumed(title: str, columns: Columns, cases: Sequence[Case], run: Callable[.
     waiting, logged = [case for case in cases if case not in done], -math.inf
     with journal.open("a") as file:
         file.truncate(len(whole))
-        for number, case in enumerate(waiting, len(cases) - len(waiting) + 1):
-            line = json.dumps(dict(zip(("object", "seed", "index"), case, strict=True)) | run(*case))
+        outcomes = zip(waiting, starmap(run, waiting), strict=True)
+        for number, (case, outcome) in enumerate(outcomes, len(cases) - len(waiting) + 1):
+            line = json.dumps(dict(zip(("object", "seed", "index"), case, strict=True)) | outcome)
             print(line, file=file, flush=True)
             done[case] = json.loads(line)
             if time.monotonic() - logged > LOG_SECONDS or number == len(cases):

@@ -1,15 +1,18 @@
 """`ycb14` and `ycb14-paper`: the paper's nine known and five unknown objects, named and reached."""
 
+import itertools
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.columns import Columns, ycb_columns, ycb_mesh
+from benchmarks.columns import Columns, Starmap, ycb_columns, ycb_mesh
 from benchmarks.episodes import accuracy, answer, calibration_error, listed, looks, mean, median, resumed, seeds
 from benchmarks.results import Figures, Options, target
 from whatwhere import Agent, Library, Limits
 from whatwhere.evaluation.poses import rotation_error
+from whatwhere.recognition.belief import Pose
 from whatwhere.sim.single import YCB14, SingleObjectWorld
 
 KNOWN = (
@@ -30,6 +33,31 @@ PUBLISHED = {
 }
 
 
+class Course(NamedTuple):
+    """Where the camera went, from the start on, and where it should have."""
+
+    world: SingleObjectWorld
+    poses: list[Pose]
+    T_world_goal: Pose
+    status: str
+
+    def errors(self) -> Figures:
+        """At the start and after each move."""
+        return {
+            "degrees": [math.degrees(rotation_error(T, self.T_world_goal)) for T in self.poses],
+            "mm": [1000 * float(np.linalg.norm(T[:3, 3] - self.T_world_goal[:3, 3])) for T in self.poses],
+        }
+
+
+class Episodes(NamedTuple):
+    """The records of the whole protocol."""
+
+    named: list[Figures]
+    by_draw: list[list[Figures]]
+    """The same, in sets that each have their own starts of every object."""
+    reached: list[Figures]
+
+
 def ycb14(options: Options) -> Figures:
     """The default recipe."""
     figures = _figures(ycb_columns(KNOWN), options)
@@ -45,8 +73,12 @@ def ycb14(options: Options) -> Figures:
 
 def ycb14_paper(options: Options) -> Figures:
     """The published recipe on the same episodes. It has no targets."""
-    columns = ycb_columns(KNOWN, "paper", QUICK_PAPER_SECONDS if options.quick else PAPER_SECONDS)
-    return _figures(columns, options) | {"published": PUBLISHED}
+    return _figures(paper_columns(options), options) | {"published": PUBLISHED}
+
+
+def paper_columns(options: Options) -> Columns:
+    """The nine, taught one after another."""
+    return ycb_columns(KNOWN, "paper", QUICK_PAPER_SECONDS if options.quick else PAPER_SECONDS)
 
 
 def episode(library: Library, name: str, seed: int, index: int = 0) -> Figures:
@@ -62,27 +94,36 @@ def episode(library: Library, name: str, seed: int, index: int = 0) -> Figures:
     }
 
 
-def reach_episode(library: Library, name: str, seed: int, index: int = 0) -> Figures:
-    """Go from a random start to where a goal image was taken. The errors are those at the start and after each move."""
+def reach(library: Library, name: str, seed: int, index: int = 0) -> Course:
+    """Go from a random start to where a goal image was taken."""
     world_seed, agent_seed = seeds("ycb14-reach", name, seed, index)
     world = SingleObjectWorld(ycb_mesh(name), YCB14, world_seed)
     T_world_goal = world.random_view()
     agent = Agent(library, limits=Limits(distance=world.distances), seed=agent_seed)
     agent.set_goal(world.render(T_world_goal).image, world.camera)
     poses = [world.T_world_camera for _ in looks(agent, world, MOVES + 1)]
-    return {
-        "degrees": [math.degrees(rotation_error(T, T_world_goal)) for T in poses],
-        "mm": [1000 * float(np.linalg.norm(T[:3, 3] - T_world_goal[:3, 3])) for T in poses],
-        "status": str(agent.status),
-    }
+    return Course(world, poses, T_world_goal, agent.status)
+
+
+def reach_episode(library: Library, name: str, seed: int, index: int = 0) -> Figures:
+    """The record of one `reach`."""
+    course = reach(library, name, seed, index)
+    return course.errors() | {"status": course.status}
+
+
+def all_episodes(columns: Columns, options: Options, starmap: Starmap = itertools.starmap) -> Episodes:
+    """Run those that have not been run."""
+    starts, draws, goals = (4, 1, 3) if options.quick else (STARTS, DRAWS, GOALS)
+    cases = [(name, options.seed, index) for name in KNOWN + UNKNOWN for index in range(starts * draws)]
+    named = resumed("ycb14", columns, cases, partial(episode, columns.library), starmap)
+    cases = [(name, options.seed, index) for name in KNOWN for index in range(goals)]
+    reached = resumed("ycb14-reach", columns, cases, partial(reach_episode, columns.library), starmap)
+    by_draw = [[record for record in named if record["index"] // starts == draw] for draw in range(draws)]
+    return Episodes(named, by_draw, reached)
 
 
 def _figures(columns: Columns, options: Options) -> Figures:
-    starts, draws, goals = (4, 1, 3) if options.quick else (STARTS, DRAWS, GOALS)
-    cases = [(name, options.seed, index) for name in KNOWN + UNKNOWN for index in range(starts * draws)]
-    named = resumed("ycb14", columns, cases, partial(episode, columns.library))
-    cases = [(name, options.seed, index) for name in KNOWN for index in range(goals)]
-    reached = resumed("ycb14-reach", columns, cases, partial(reach_episode, columns.library))
+    named, by_draw, reached = all_episodes(columns, options)
 
     def scores(names: tuple[str, ...]) -> Figures:
         mine, ends = ([record for record in records if record["object"] in names] for records in (named, reached))
@@ -93,7 +134,6 @@ def _figures(columns: Columns, options: Options) -> Figures:
             "reach_mm": mean([record["mm"][-1] for record in ends]),
         }
 
-    by_draw = [[record for record in named if record["index"] // starts == draw] for draw in range(draws)]
     return scores(KNOWN + UNKNOWN) | {
         "episodes": len(named),
         "accuracy_by_looks": [accuracy(named, count) for count in range(1, MOST_LOOKS + 1)],

@@ -1,0 +1,1 @@
+"""The experiments of the cortical column networks' paper, and ablations of the `fast` recipe."""
