@@ -22,6 +22,7 @@ Parsed = dict[str, Any]  # What trimesh's parsers return: the arguments of its o
 
 NO_MATERIAL = ("", "none", "(null)", "default")  # What exporters write after usemtl for an unpainted surface.
 MAP_OPTION = re.compile(r"-(\w+)((?: [-+.\d]+(?:e[-+]?\d+)?(?= ))+| \S+) ")
+TIDY_GEOMETRY = re.compile(r"(?m)^((?:(?:(?:vn?|f)(?: [-+./\deE]++){3,}+|vt(?: [-+.\deE]++)++)\n)++)", re.ASCII)
 READ_EXTENSIONS = ("KHR_texture_transform", "KHR_materials_", "KHR_lights_punctual", "EXT_texture_webp")
 STL_HEADER, STL_TRIANGLE = 84, 50  # Bytes, in the binary form.
 TRIMESH_GREY = 0.4  # The factor that trimesh writes beside a texture when it was given none.
@@ -234,9 +235,15 @@ def _read_mtl(data: bytes, assets: Assets, used: set[str]) -> dict[str, tuple[Ma
 
 
 def _statements(data: bytes) -> list[tuple[str, str]]:
-    """Each line of an OBJ or MTL file as its keyword, in lower case, and the rest with single spaces."""
-    lines = (line.split() for line in as_text(data).replace("\\\n", " ").split("\n"))
-    return [(words[0].lower(), " ".join(words[1:])) for words in lines if words]
+    """Each line of an OBJ or MTL file as its keyword, in lower case, and the rest with single spaces.
+
+    Whole vertices and faces that are already in that form stay together, as the rest of the first of them.
+    """
+    statements = []
+    for index, text in enumerate(TIDY_GEOMETRY.split(as_text(data).replace("\\\n", " "))):
+        lines = [text[:-1].split(" ", 1)] if index % 2 else (line.split() for line in text.split("\n"))
+        statements += [(words[0].lower(), " ".join(words[1:])) for words in lines if words]
+    return statements
 
 
 def _meshes(parsed: Parsed) -> list[Parsed]:
