@@ -25,6 +25,14 @@ def test_matching_is_one_to_one_and_a_missed_object_counts_zero():
     assert scores.found_count == 2
 
 
+@pytest.mark.parametrize("factor", [85, 1 << 24, -1])
+def test_large_and_negative_ids_score_as_small_ones_do(factor):
+    true, found = np.random.default_rng(0).choice([0, 1, 3], (2, 16, 16))
+    small, other = score_masks(true, found), score_masks(true * factor, found * factor)
+    assert other.ious == {factor * number: iou for number, iou in small.ious.items()}
+    assert (other.ari, other.ari_fg, other.found_count) == (small.ari, small.ari_fg, 2)
+
+
 def test_an_object_matched_to_the_background_is_not_detected():
     scores = score_masks(np.array([[1, 1, 1, 0]]), np.zeros((1, 4), int))
     assert scores.matches == {1: 0}

@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from whatwhere.errors import WhatwhereError
 
 DETECTED_IOU = 0.5  # An object counts as detected above this overlap.
+FEW_IDS = 256  # Ids below this index a table directly, which spares sorting the pixels.
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,11 @@ def score_masks(true: Integer[np.ndarray, "h w"], found: Integer[np.ndarray, "h 
     """Match segments one to one for the greatest total IoU, backgrounds (id 0) included, and score the image."""
     if true.shape != found.shape:
         raise WhatwhereError(f"True masks have the shape {true.shape}, but found ones {found.shape}.")
-    true_ids, rows = np.unique(true.ravel(), return_inverse=True)
-    found_ids, columns = np.unique(found.ravel(), return_inverse=True)
+    (true_ids, rows), (found_ids, columns) = _numbered(true), _numbered(found)
     shape = (len(true_ids), len(found_ids))
     overlap = np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+    in_true, in_found = overlap.any(1), overlap.any(0)
+    true_ids, found_ids, overlap = true_ids[in_true], found_ids[in_found], overlap[in_true][:, in_found]
     iou = overlap / (overlap.sum(1, keepdims=True) + overlap.sum(0, keepdims=True) - overlap)
 
     is_object = true_ids != 0
@@ -56,6 +58,13 @@ def score_masks(true: Integer[np.ndarray, "h w"], found: Integer[np.ndarray, "h 
         matches=matches,
         found_count=int(np.count_nonzero(found_ids)),
     )
+
+
+def _numbered(masks: Integer[np.ndarray, "h w"]) -> tuple[Integer[np.ndarray, " ids"], Integer[np.ndarray, " pixels"]]:
+    """Ascending ids, of which some may not occur, and each pixel's index among them."""
+    if masks.dtype.kind in "iu" and masks.min(initial=0) >= 0 and (last := int(masks.max(initial=0))) < FEW_IDS:
+        return np.arange(last + 1), masks.ravel().astype(np.intp)
+    return np.unique(masks.ravel(), return_inverse=True)
 
 
 def adjusted_rand_index(overlap: Integer[np.ndarray, "true found"]) -> float:
