@@ -25,6 +25,7 @@ from benchmarks import (
     ycb77,
 )
 from benchmarks.ccn import protocols as ccn
+from benchmarks.opple.protocol import opple
 from benchmarks.results import RESULTS, Options, commit, hardware
 from benchmarks.rivals import protocols as rivals
 from whatwhere.errors import WhatwhereError
@@ -54,6 +55,7 @@ PROTOCOLS = {
     "check": check.check,
     "speed": speed.speed,
     "gpu": gpu.gpu,
+    "opple": opple,
     "baselines": rivals.baselines,
     "gpu-baselines": rivals.gpu_baselines,
     "sprites": rivals.sprites,

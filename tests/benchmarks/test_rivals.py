@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal, kl_divergence
 
-from benchmarks.baselines import flow_clusters, mask_figures
+from benchmarks.baselines import mask_figures
+from benchmarks.clusters import flow_clusters
 from benchmarks.rivals.genesis import Genesis
 from benchmarks.rivals.learner import RIVALS, RivalLearner
 from benchmarks.rivals.monet import MONet
