@@ -25,6 +25,7 @@ from benchmarks import (
     ycb77,
 )
 from benchmarks.ccn import protocols as ccn
+from benchmarks.ccn.ablations import column_ablations
 from benchmarks.opple.protocol import opple
 from benchmarks.results import RESULTS, Options, commit, hardware
 from benchmarks.rivals import protocols as rivals
@@ -46,6 +47,7 @@ PROTOCOLS = {
     "ycb14-paper": ycb14.ycb14_paper,
     "column-paper": ccn.column_paper,
     "gpu-column-paper": ccn.gpu_column_paper,
+    "column-ablations": column_ablations,
     "ycb77": ycb77.ycb77,
     "eth80": eth80.eth80,
     "eth80-tune": partial(eth80.eth80, tuning=True),

@@ -17,7 +17,7 @@ from benchmarks.columns import ycb_mesh
 from benchmarks.episodes import seeds
 from benchmarks.plots.columns import plain_name
 from benchmarks.results import Figures
-from benchmarks.ycb14 import KNOWN, MOVES, reach
+from benchmarks.ycb14 import KNOWN, reach
 from whatwhere import Library
 from whatwhere.recognition.belief import Pose
 from whatwhere.report.pictures import Picture
@@ -28,6 +28,7 @@ NEAR_SHARE = 1 / 3  # Of the range of distances. From farther off, small objects
 TURNS = (60, 120, 180)  # Degrees about the object's upright axis.
 REACHED, GOALS = ("025_mug", "008_pudding_box"), 2  # The paper's two objects.
 CANDIDATES = 1000
+JPEG_QUALITY = 85
 TILE, GAP, LEFT, TOP, CAPTION, DPI = 96, 4, 104, 36, 16, 100  # Pixels, and those to an inch.
 
 
@@ -69,7 +70,9 @@ def reaching_strips(library: Library, seed: int, path: Path) -> None:
         tiles = [Tile(course.world.render(T).image, f"{degrees:.1f}°, {mm:.0f} mm") for T, degrees, mm in steps]
         strips.append([Tile(course.world.render(course.T_world_goal).image), *tiles])
         rows.append(f"{plain_name(name)}\n({course.status})")
-    write_sheet(strips, rows, ["Goal", "Start", *(f"Move {move + 1}" for move in range(MOVES))], path)
+    write_sheet(
+        strips, rows, ["Goal", "Start", *(f"Move {move}" for move in range(1, max(map(len, strips)) - 1))], path
+    )
 
 
 def extreme_views(library: Library, seed: int, path: Path) -> Figures:
@@ -95,7 +98,7 @@ def extreme_views(library: Library, seed: int, path: Path) -> Figures:
 
 
 def write_sheet(tiles: Sequence[Sequence[Tile]], rows: Sequence[str], columns: Sequence[str], path: Path) -> None:
-    """A labelled grid, as a PNG with a palette. A row may end early."""
+    """A labelled grid, as a JPEG. A row may end early."""
     pitch = TILE + GAP + CAPTION * any(tile.caption for row in tiles for tile in row)
     width, height = LEFT + len(columns) * (TILE + GAP), TOP + len(rows) * pitch
     figure = Figure(figsize=(width / DPI, height / DPI), dpi=DPI)
@@ -109,7 +112,7 @@ def write_sheet(tiles: Sequence[Sequence[Tile]], rows: Sequence[str], columns: S
         for x, tile in zip(lefts, row, strict=False):
             axes.imshow(tile.image, extent=(x, x + TILE, y + TILE, y), interpolation="bilinear", aspect="auto")
             axes.text(x + TILE / 2, y + TILE + GAP, tile.caption, ha="center", va="top", fontsize=7)
-    Image.fromarray(figure_pixels(figure)).quantize(method=Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    Image.fromarray(figure_pixels(figure)).save(path, quality=JPEG_QUALITY, subsampling=0, optimize=True)
 
 
 def _distance(world: SingleObjectWorld, T_world_camera: Pose) -> float:

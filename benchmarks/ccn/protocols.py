@@ -70,9 +70,9 @@ def experiments(columns: Columns, label: str, options: Options, starmap: Starmap
         "goals": {name: goal_errors([r for r in episodes.reached if r["object"] == name]) for name in KNOWN},
         "all_goals": goal_errors(episodes.reached) | {"count": len(episodes.reached)},
     }
-    imagined_views(library, options.seed, options.pictures / f"column-imagined-{label}.png")
-    reaching_strips(library, options.seed, options.pictures / f"column-reaching-{label}.png")
-    return figures | {"views": extreme_views(library, options.seed, options.pictures / f"column-views-{label}.png")}
+    imagined_views(library, options.seed, options.pictures / f"column-imagined-{label}.jpg")
+    reaching_strips(library, options.seed, options.pictures / f"column-reaching-{label}.jpg")
+    return figures | {"views": extreme_views(library, options.seed, options.pictures / f"column-views-{label}.jpg")}
 
 
 def _training(columns: Columns) -> Figures:
