@@ -53,6 +53,14 @@ def test_help_does_not_import_torch():
     assert "torch" not in words
 
 
+def test_segment_as_a_program_writes_its_files_without_the_slowest_imports(photos, tmp_path):
+    script = "import sys\nfrom whatwhere.commands.main import main\nmain()\nprint(*sys.modules)"
+    command = [sys.executable, "-c", script, "segment", photos / "00000.png", "--out", tmp_path / "out"]
+    words = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert len(list((tmp_path / "out").iterdir())) == 4
+    assert not {"torch._dynamo", "trimesh", "matplotlib", "scipy.optimize"} & set(words)
+
+
 def test_train_leaves_a_model_and_a_report_with_names_as_text(model):
     assert {path.name for path in model.iterdir()} == {"config.json", "model.safetensors", "report.html"}
     report = (model / "report.html").read_text()

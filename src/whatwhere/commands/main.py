@@ -15,6 +15,7 @@ from whatwhere.commands.export import Export
 from whatwhere.commands.info import Info
 from whatwhere.commands.library import Library
 from whatwhere.commands.predict import Predict
+from whatwhere.commands.process import tune_process
 from whatwhere.commands.reach import Reach
 from whatwhere.commands.recognize import Recognize
 from whatwhere.commands.segment import Segment
@@ -48,8 +49,10 @@ INTERRUPTED = 130  # What shells report for Ctrl-C.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Run one command and return its exit status. Without `arguments`, it is the whole of this process."""
+    if arguments is None:
+        tune_process()
+        arguments = sys.argv[1:]
     command: Command = tyro.cli(
         Command,
         prog="whatwhere",

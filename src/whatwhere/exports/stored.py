@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Float
 
 from whatwhere.discovery.segmentation import Segmentation
-from whatwhere.evaluation.tracks import boxes_of
 from whatwhere.recognition.belief import Belief
 from whatwhere.recordings.lens import Lens
 
@@ -17,6 +16,8 @@ def stored_segmentation(found: Segmentation, lens: Lens) -> Segmentation:
     """Masks and depth are 0 where the pinhole image does not reach. An object with no stored pixel is left out."""
     if not lens.distortion:
         return found
+    from whatwhere.evaluation.tracks import boxes_of  # SciPy's solver takes a while to import.
+
     masks = lens.restore(found.masks)
     boxes = boxes_of(masks)
     objects = tuple(replace(each, box=boxes[each.id]) for each in found.objects if each.id in boxes)

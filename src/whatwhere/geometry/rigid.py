@@ -1,6 +1,5 @@
 """Rigid motions as 4x4 matrices. `T_a_b` takes points from frame b to frame a, and leading axes broadcast."""
 
-import roma
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -30,12 +29,16 @@ def body_motion(
     centre: Float[Tensor, "*batch 3"], velocity: Float[Tensor, "*batch 3"], turn: Float[Tensor, "*batch 3"]
 ) -> Float[Tensor, "*batch 4 4"]:
     """The transform that turns a body about `centre` by the rotation vector `turn`, then shifts it by `velocity`."""
+    import roma  # It imports torch's compiler, which takes a second that segmenting need not wait.
+
     rotation = roma.rotvec_to_rotmat(turn)
     return from_parts(rotation, centre + velocity - _rotate(rotation, centre))
 
 
 def rotation_vector(T: Float[Tensor, "*batch 4 4"]) -> Float[Tensor, "*batch 3"]:
     """A transform's rotation as its axis times its angle."""
+    import roma
+
     return roma.rotmat_to_rotvec(T[..., :3, :3])
 
 
