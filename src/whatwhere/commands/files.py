@@ -83,7 +83,7 @@ def write_png(path: Path, pixels: np.ndarray, *, compress: bool = True) -> None:
     """RGB or grey. Like every result, the file appears whole or not at all."""
     ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
     _, encoded = cv2.imencode(".png", ordered, () if compress else UNCOMPRESSED)
-    write_whole(path, encoded.tobytes())
+    write_whole(path, encoded.data)
 
 
 def write_array(path: Path, array: np.ndarray) -> None:

@@ -17,21 +17,27 @@ class Draft:
 
     def __enter__(self) -> Self:
         with self._reporting():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._hidden.open("wb")
+            try:
+                self._file = self._hidden.open("wb")
+            except FileNotFoundError:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._hidden.open("wb")
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        named = False
         try:
             if error_type is None:
                 with self.writing() as file:
                     self._finish()
                     file.close()
                     self._hidden.replace(self.path)
+                    named = True
         finally:
             with suppress(OSError):  # A full disk has been reported already.
                 self._release()
-            self._hidden.unlink(missing_ok=True)
+            if not named:
+                self._hidden.unlink(missing_ok=True)
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
@@ -39,10 +45,10 @@ class Draft:
         with self._reporting():
             yield self._file
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes | memoryview) -> None:
         """Add to the file's end."""
-        with self.writing() as file:
-            file.write(content)
+        with self._reporting():
+            self._file.write(content)
 
     def _finish(self) -> None:
         """Write what a format needs at its end."""
@@ -59,7 +65,7 @@ class Draft:
             raise WhatwhereError(f"Cannot write {self.path}: {error.strerror or error}.") from error
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | memoryview) -> None:
     """Write a file in one piece. It does not wait for the disk, which would take longer than a frame's network."""
     with Draft(path) as draft:
         draft.write(content)

@@ -24,6 +24,8 @@ PALETTE = np.array(
 )
 TINT = 0.45
 OUTLINE_SHARE = 1 / 400  # Of the image's longer side.
+# What each level of each channel becomes under each colour, inside an object and on its outline.
+PAINTED = np.array([np.arange(256) * (1 - opacity) + PALETTE[..., None] * opacity for opacity in (TINT, 1.0)], np.uint8)
 STILL_FLOW = 1.0  # Pixels. Slower flow is not stretched to full colour, which would show only its noise.
 
 
@@ -37,26 +39,40 @@ def overlay(image: Picture, masks: Integer[np.ndarray, "h w"]) -> Picture:
     if masks.shape != image.shape[:2]:
         raise ValueError(f"Masks of the shape {masks.shape} do not fit an image of the shape {image.shape}.")
     picture = np.array(image, order="C")
-    _paint(picture, np.ascontiguousarray(masks, np.int32), max(1, round(OUTLINE_SHARE * max(masks.shape))))
+    outline = max(1, round(OUTLINE_SHARE * max(masks.shape)))
+    _paint(picture, np.ascontiguousarray(masks, np.int32), outline, PAINTED, np.empty(masks.shape[1], np.uint8))
     return picture
 
 
 @njit(nogil=True, cache=True)
-def _paint(picture: Picture, masks: Integer[np.ndarray, "h w"], outline: int) -> None:
+def _paint(
+    picture: Picture,
+    masks: Integer[np.ndarray, "h w"],
+    outline: int,
+    painted: UInt8[np.ndarray, "2 colours 3 256"],
+    edge: UInt8[np.ndarray, " w"],
+) -> None:
+    """A pixel is on an outline if another id lies within `outline` pixels along its row or its column."""
     height, width = masks.shape
     for y in range(height):
+        row, highest = masks[y], 0
         for x in range(width):
-            own = masks[y, x]
-            if own <= 0:
-                continue
-            edge = False
-            for step in range(1, outline + 1):
-                edge |= (masks[y, max(x - step, 0)] != own) | (masks[y, min(x + step, width - 1)] != own)
-                edge |= (masks[max(y - step, 0), x] != own) | (masks[min(y + step, height - 1), x] != own)
-            opacity = 1.0 if edge else TINT
-            colour = (own - 1) % len(PALETTE)
-            for channel in range(3):
-                picture[y, x, channel] = picture[y, x, channel] * (1 - opacity) + PALETTE[colour, channel] * opacity
+            edge[x], highest = 0, max(highest, row[x])
+        if highest == 0:
+            continue
+        for step in range(1, outline + 1):
+            above, below = masks[max(y - step, 0)], masks[min(y + step, height - 1)]
+            for x in range(width):
+                edge[x] |= (above[x] != row[x]) | (below[x] != row[x])
+        for x in range(1, width):
+            if row[x] != row[x - 1]:
+                for near in range(max(x - outline, 0), min(x + outline, width)):
+                    edge[near] = 1
+        for x in range(width):
+            if row[x] > 0:
+                colour = (row[x] - 1) % len(PALETTE)
+                for channel in range(3):
+                    picture[y, x, channel] = painted[edge[x], colour, channel, picture[y, x, channel]]
 
 
 def depth_picture(depth: Float[np.ndarray, "h w"], like: Float[np.ndarray, "h w"] | None = None) -> Picture:
