@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -17,15 +17,17 @@ from benchmarks.results import Figures, Options
 from benchmarks.ycb14 import KNOWN, LOOKS, STARTS, UNKNOWN
 from whatwhere import Agent, Limits
 from whatwhere.evaluation.poses import rotation_error
-from whatwhere.recognition.fast import fitting, inference, planning, scanning, sightings
+from whatwhere.recognition.fast import fitting, planning, scanning, sightings
 from whatwhere.recognition.fast.hypotheses import Hypothesis
 from whatwhere.recognition.planner import Policy
 from whatwhere.render.objects import TWINS, built_in_object
+from whatwhere.render.scene import Instance
 from whatwhere.sim.single import YCB14, YCB77, SingleObjectWorld, SingleSettings
 
 FAMILIES = ("screwdriver", "clamp", "marbles", "cups", "toy_airplane", "lego_duplo")
 UNTAUGHT_STRIDE = 3
-FAMILY_STARTS, TWIN_STARTS, QUICK_SHARE = 5, 40, 0.2
+SIZES = {"mug": 1.0, "large-mug": 1.25}
+FAMILY_STARTS, TWIN_STARTS, SIZE_STARTS, QUICK_SHARE = 5, 40, 20, 0.2
 TUNING_SEEDS = 100  # Added to the seed, for the episodes that set a threshold.
 
 
@@ -46,8 +48,7 @@ class Suite:
     def world(self, name: str, seed: int, index: int) -> tuple[SingleObjectWorld, int]:
         """One episode's world, and its agent's seed."""
         world_seed, agent_seed = seeds(self.title, name, seed, index)
-        parts = built_in_object(name) if name in TWINS else ycb_mesh(name)
-        return SingleObjectWorld(parts, self.settings, world_seed), agent_seed
+        return SingleObjectWorld(_parts(name), self.settings, world_seed), agent_seed
 
     def records(self, variant: str, cases: Sequence[Case], run: Callable[..., Figures]) -> list[Figures]:
         """`run(self, *case)` for each case, with the answer that is expected."""
@@ -65,6 +66,21 @@ class Ablation:
     policy: Policy = "free-energy"
     after_first_look: bool = False
     """The part acts only then, so an episode that the whole recipe ends after one look need not be run again."""
+
+
+def _parts(name: str) -> Sequence[Instance]:
+    if name in SIZES:
+        scales = np.ones((4, 4))
+        scales[:3, 3] = SIZES[name]
+        return [
+            replace(
+                part,
+                mesh=replace(part.mesh, vertices=part.mesh.vertices * SIZES[name]),
+                T_world_mesh=part.T_world_mesh * scales,
+            )
+            for part in built_in_object("mug")
+        ]
+    return built_in_object(name) if name in TWINS else ycb_mesh(name)
 
 
 def _unfitted(surface, T_camera_surface, pixels, stage: fitting.Stage) -> fitting.Fit:
@@ -86,7 +102,6 @@ ABLATIONS = {
     "imagining_rivals": Ablation(
         partial(patch.object, planning.Foresight, "_telling", _nothing_telling), after_first_look=True
     ),
-    "refining_views": Ablation(partial(patch.object, inference.Ensemble, "refinements", 0), after_first_look=True),
     "camera_motion": Ablation(partial(patch.object, Hypothesis, "nats_behind", _looks_unjoined), after_first_look=True),
 }
 
@@ -97,15 +112,18 @@ def column_ablations(options: Options) -> Figures:
 
 
 def suites(quick: bool) -> list[Suite]:
-    """The first draw of `ycb14`; YCB's families of lookalikes, a third of them untaught; and the two built-in boxes."""
+    """The first draw of `ycb14`; YCB's lookalikes, a third of them untaught; two boxes; one mug in two sizes."""
     alike = [name for name in ycb_names() if name.endswith(FAMILIES)]
     known = [name for number, name in enumerate(alike, 1) if number % UNTAUGHT_STRIDE]
-    twins = taught("built-in", {name: partial(built_in_object, name) for name in TWINS}, "mesh")
+    twins, sizes = (
+        taught("built-in", {name: partial(_parts, name) for name in pair}, "mesh") for pair in (TWINS, SIZES)
+    )
     share = QUICK_SHARE if quick else 1
     return [
         Suite("ycb14", ycb_columns(KNOWN), KNOWN + UNKNOWN, YCB14, round(share * STARTS)),
         Suite("families", ycb_columns(known), alike, YCB77, round(share * FAMILY_STARTS)),
         Suite("twins", twins, TWINS, YCB77, round(share * TWIN_STARTS)),
+        Suite("sizes", sizes, tuple(SIZES), YCB77, round(share * SIZE_STARTS)),
     ]
 
 

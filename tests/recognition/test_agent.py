@@ -15,6 +15,8 @@ from scipy.spatial.transform import Rotation
 from whatwhere import Agent, Belief, Camera, Limits, Observation, WhatwhereError
 from whatwhere.geometry.viewpoints import look_at, sphere_directions, unit
 from whatwhere.recognition.belief import Mode
+from whatwhere.recognition.moves import FreeMoves
+from whatwhere.recognition.orbit import Orbit
 
 CAMERA, IMAGE = Camera.from_fov(16, 12, 0.9), np.zeros((12, 16, 3), np.uint8)
 CENTRE, DISTANCE = np.array([1.0, -2.0, 0.5]), 0.4
@@ -46,7 +48,6 @@ class Recipe:
     name: str | None = "mug"
     explicit: bool = True
     moves: int = 24
-    refinements: int = 2
     seen: list = field(default_factory=list)
     scored: list = field(default_factory=list)
 
@@ -112,21 +113,30 @@ def test_it_goes_to_the_best_view_and_then_plans_no_more():
     assert episode.belief.T_camera_next is None
     assert robot.path[0] @ episode.steps[0].belief.T_camera_next == pytest.approx(robot.path[1])
     assert robot.pose[:3, 2] == pytest.approx(-side(robot.pose))
-    assert len(recipe.scored) == 1 + recipe.refinements
+    assert len(recipe.scored) == 1
     assert len(recipe.scored[0]) == recipe.moves + 1
     assert recipe.scored[0][-1] == pytest.approx(robot.path[0])
     assert [step.imagined[0, 0, 0] for step in episode.steps] == [1, 1]  # The second came before its look.
 
 
-def test_refinement_beats_sampling_and_sampling_beats_chance():
-    def miss(refinements, policy="free-energy"):
-        agents = [Agent(Recipe(refinements=refinements), seed=seed, policy=policy) for seed in range(40)]
+def test_sampling_beats_chance():
+    def miss(policy):
+        agents = [Agent(Recipe(), seed=seed, policy=policy) for seed in range(40)]
         for agent in agents:
             agent.observe(IMAGE, CAMERA, view((0, 1, 0)))
         return np.mean([math.acos(side(agent.next_view())[0]) for agent in agents])
 
-    assert miss(2) < 0.5 * miss(0) < 0.2
-    assert miss(2, "random") == pytest.approx(math.pi / 2, abs=0.3)
+    assert miss("free-energy") < 0.4
+    assert miss("random") == pytest.approx(math.pi / 2, abs=0.3)
+
+
+def test_refinement_beats_sampling():
+    def miss(rounds, seed):
+        moves = FreeMoves(Limits(), Orbit(CENTRE, view((0, 1, 0))), DISTANCE, np.random.default_rng(seed))
+        return math.acos(side(moves.best(lambda views: -side(views)[:, 0], 24, rounds, [], may_stay=False).step)[0])
+
+    sampled, refined = (np.mean([miss(rounds, seed) for seed in range(40)]) for rounds in (0, 2))
+    assert refined < 0.5 * sampled
 
 
 def test_roll_follows_the_camera_unless_there_is_an_up():
@@ -239,7 +249,7 @@ def test_arrival_waits_until_it_is_sure():
 
 
 def test_a_recipe_without_a_goal_pose_arrives_when_staying_put_is_best():
-    episode, robot = reach(goal := view((0, 1, 0), 0.3), explicit=False, moves=1000, refinements=0)
+    episode, robot = reach(goal := view((0, 1, 0), 0.3), explicit=False, moves=1000)
     assert episode.status == "arrived"
     assert shift(robot.pose, goal) < 0.05
 

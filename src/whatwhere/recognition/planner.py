@@ -123,13 +123,9 @@ class Planner:
         return ListedMoves(self.limits, orbit, self._camera, self.rng, np.array(self._seen))
 
     def _best(self, moves: FreeMoves | ListedMoves, extra: list[Pose], *, may_stay: bool) -> Move | None:
-        count, extra = self.ensemble.moves, [*extra, *self._heading]
-        if self.policy == "random":
-            move = moves.best(lambda views: self.rng.random(len(views)), count, 0, extra, may_stay=may_stay)
-        else:
-            move = moves.best(
-                self.inference.expected_free_energy, count, self.ensemble.refinements, extra, may_stay=may_stay
-            )
+        random = self.policy == "random"
+        score = (lambda views: self.rng.random(len(views))) if random else self.inference.expected_free_energy
+        move = moves.best(score, self.ensemble.moves, 0, [*extra, *self._heading], may_stay=may_stay)
         # A target several steps away competes again next time, or fresh samples would make the camera dither.
         self._heading = [move.target] if move and not np.array_equal(move.target, move.step) else []
         return move

@@ -16,8 +16,6 @@ class Ensemble(Protocol):
 
     moves: int
     """How many views the agent should score at once."""
-    refinements: int
-    """How many rounds of local search should follow."""
 
     def begin(self, seed: int = 0) -> Inference:
         """Start an episode."""

@@ -29,7 +29,6 @@ class Ensemble:
     """A library's columns, with their templates indexed."""
 
     moves = 16
-    refinements = 1
 
     def __init__(self, columns: Mapping[str, Column]) -> None:
         self.index = TemplateIndex(columns)

@@ -34,7 +34,6 @@ class Ensemble:
     """Columns that vote on what they see."""
 
     moves = 1000
-    refinements = 0
 
     def __init__(self, columns: Mapping[str, Column]) -> None:
         if not columns:
