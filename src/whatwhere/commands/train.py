@@ -51,25 +51,38 @@ class Train:
 
         from whatwhere.discovery.paper.recipe import PaperRecipe
         from whatwhere.discovery.train import train
+        from whatwhere.recordings.recording import Recording
         from whatwhere.report.training import health_rows, write_training_report
+        from whatwhere.training.ranks import ALONE, SharedError, joined
 
-        result = train(
-            open_recording(self.recording, self.reading),
-            self.out,
-            recipe=PaperRecipe(**sizes) if sizes else self.recipe,
-            minutes=self.minutes,
-            seed=self.seed,
-            still_camera=self.still_camera,
-            check=not self.no_check,
-            overwrite=self.overwrite,
-            steps=self.steps,
-            started=started,
-        )
+        ranks = ALONE
+        try:
+            with joined() as ranks:
+                result = train(
+                    (open_recording if ranks.leads else Recording.open)(self.recording, self.reading),
+                    self.out,
+                    recipe=PaperRecipe(**sizes) if sizes else self.recipe,
+                    minutes=self.minutes,
+                    seed=self.seed,
+                    still_camera=self.still_camera,
+                    check=not self.no_check,
+                    overwrite=self.overwrite,
+                    steps=self.steps,
+                    started=started,
+                )
+        except (SharedError, KeyboardInterrupt):
+            # One rank fails for its machine. If another failed first, torchrun would end that one before it spoke.
+            if ranks.local_rank == 0:
+                raise
+            return 0
+        if not ranks.leads:
+            return 0
         report = self.out / "report.html"
         write_training_report(report, result, source=str(self.recording))
         for last in result.history[-1:]:
             searched = f" and searched {last['frames searched']:.0f} frames" if "frames searched" in last else ""
-            say(f"Took {last['step']:.0f} steps{searched} on {result.segmenter.device.type}.")
+            shared = f", in {ranks.count} ranks" if ranks.count > 1 else ""
+            say(f"Took {last['step']:.0f} steps{searched} on {result.segmenter.device.type}{shared}.")
         for label, value in health_rows(result.health):
             say(f"{label}: {value}")
         for notice in result.health.notices:

@@ -1,9 +1,14 @@
-"""The folder that `train` writes to: whether it may, and whether an unfinished run there is this one."""
+"""The folder that `train` writes to: whether it may, and whether an unfinished run there is this one.
+
+It is the leader's. Every other rank keeps its lessons in a folder of its own inside the checkpoint folder, which may
+be the leader's or lie on another disk.
+"""
 
 import hashlib
 import json
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,10 +16,12 @@ from typing import Any
 from whatwhere.discovery.model import Recipe, recipe_name
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.recording import Recording
+from whatwhere.training.ranks import Ranks
 from whatwhere.training.storage import write_atomically
 
 CHECKPOINT_FOLDER = "checkpoint"
 RUN_FILE = "run.json"
+RANK_PREFIX = "rank-"
 HASHED_CLIPS = 8  # Images are slow to hash, and the poses already tell most recordings apart.
 
 
@@ -32,7 +39,15 @@ def check_out(out: Path, *, overwrite: bool) -> None:
     check_writable(out)
     checkpoint = out / CHECKPOINT_FOLDER
     if checkpoint.exists() and not (checkpoint / RUN_FILE).exists() and (checkpoint.is_file() or _names(checkpoint)):
-        raise WhatwhereError(f"{checkpoint} is not a whatwhere checkpoint, and training needs its name. Move it away.")
+        if checkpoint.is_file() or len(_rank_folders(out)) < len(_names(checkpoint)):
+            raise WhatwhereError(
+                f"{checkpoint} is not a whatwhere checkpoint, and training needs its name. Move it away."
+            )
+        if not overwrite:
+            raise WhatwhereError(
+                f"{out} holds part of an unfinished run whose checkpoint is on another machine. Give that machine "
+                "--node-rank 0 to resume it, choose another folder, or pass --overwrite to discard it."
+            )
     others = _names(out) - {CHECKPOINT_FOLDER}
     if overwrite or not others:
         return
@@ -61,11 +76,7 @@ def can_resume(out: Path, run: dict[str, Any], *, overwrite: bool) -> bool:
     path = out / CHECKPOINT_FOLDER / RUN_FILE
     if not path.exists():
         return False
-    try:
-        unfinished = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError):
-        unfinished = {}
-    differences = [key for key in run if unfinished.get(key) != run[key]]
+    differences = _differences(run, _read_run(path))
     if differences and not overwrite:
         raise WhatwhereError(
             f"{out} holds an unfinished run with another {' and '.join(differences)}. Repeat its command to resume "
@@ -74,16 +85,61 @@ def can_resume(out: Path, run: dict[str, Any], *, overwrite: bool) -> bool:
     return not differences
 
 
-def begin_run(out: Path, run: dict[str, Any]) -> None:
-    """Make an empty checkpoint folder for this run."""
-    end_run(out)
-    write_atomically(out / CHECKPOINT_FOLDER / RUN_FILE, json.dumps(run).encode())
+def require_same_run(run: dict[str, Any], ranks: Ranks) -> None:
+    """Refuse a rank that was given another run than the leader was."""
+    if differences := _differences(run, ranks.gather(run)[0]):
+        raise WhatwhereError(
+            f"It has another {' and '.join(differences)} than rank 0. Give every rank the same recording and options."
+        )
 
 
-def end_run(out: Path) -> None:
-    """Remove the checkpoint folder, if there is one."""
-    if (out / CHECKPOINT_FOLDER).exists():
-        shutil.rmtree(out / CHECKPOINT_FOLDER)
+def begin_run(out: Path, run: dict[str, Any], ranks: Ranks, *, resuming: bool) -> Path:
+    """This rank's folder for the run. It is emptied, unless the leader is `resuming` and it is from the same run."""
+    folder = out / CHECKPOINT_FOLDER
+    if not resuming:
+        ranks.wait()  # For every rank's input to pass.
+        ranks.from_leader(lambda: _renew(folder, run))
+    if not ranks.leads:
+        folder /= f"{RANK_PREFIX}{ranks.rank}"
+        if not resuming or _differences(run, _read_run(folder / RUN_FILE)):
+            _renew(folder, run)
+    return folder
+
+
+def end_run(out: Path, ranks: Ranks) -> None:
+    """Remove the checkpoint folder, and what the ranks have left on other disks."""
+    ranks.wait()  # For the model to be saved, and the last lessons written.
+    ranks.from_leader(lambda: _remove(out / CHECKPOINT_FOLDER))
+    if not ranks.leads:
+        with suppress(OSError):  # The other ranks on this disk do the same.
+            for folder in _rank_folders(out):
+                shutil.rmtree(folder, ignore_errors=True)
+            (out / CHECKPOINT_FOLDER).rmdir()
+
+
+def _renew(folder: Path, run: dict[str, Any]) -> None:
+    _remove(folder)
+    write_atomically(folder / RUN_FILE, json.dumps(run).encode())
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        shutil.rmtree(folder)
+
+
+def _read_run(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, TypeError, ValueError):
+        return {}
+
+
+def _differences(run: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    return [key for key in run if other.get(key) != run[key]]
+
+
+def _rank_folders(out: Path) -> list[Path]:
+    return [path.parent for path in (out / CHECKPOINT_FOLDER).glob(f"{RANK_PREFIX}*/{RUN_FILE}")]
 
 
 def _names(folder: Path) -> set[str]:

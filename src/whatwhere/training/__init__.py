@@ -1,1 +1,1 @@
-"""The one training loop: time budget, devices, checkpoints, resume and progress."""
+"""The one training loop: time budget, devices, ranks, checkpoints, resume and progress."""

@@ -16,10 +16,15 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def spare_cores() -> int:
-    """How many processes can work beside the one that feeds a GPU."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(max(cores - 1 - cores // 16, 1), MOST_SPARE_CORES)
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spare_cores(feeders: int = 1) -> int:
+    """How many processes can work beside each of this machine's `feeders`, the processes that feed a GPU."""
+    cores = usable_cores()
+    return min(max((cores - cores // 16) // feeders - 1, 1), MOST_SPARE_CORES)
 
 
 def mixed_precision(device: torch.device | str) -> AbstractContextManager[object]:

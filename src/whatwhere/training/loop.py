@@ -14,6 +14,8 @@ from whatwhere.errors import WhatwhereError
 from whatwhere.training.checkpoint import RunState, restore_checkpoint, save_checkpoint, seconds_spent
 from whatwhere.training.interrupts import deferred_interrupts
 from whatwhere.training.progress import progress_display
+from whatwhere.training.ranks import ALONE, RankLostError, Ranks
+from whatwhere.training.replicas import Outcome, Replicas
 
 __all__ = ["Learner", "fit", "seconds_spent"]
 
@@ -21,6 +23,7 @@ CHECKPOINT_SECONDS = 30.0
 HISTORY_ROWS = 200  # Per run, however long: enough for a smooth curve.
 RECENT_STEPS = 100  # Long enough to include the occasional step that searches for labels.
 MOST_FAILURES = 20  # Updates in a row that were not finite, before training is given up.
+ALIGN_EVERY = 500  # Steps between copies of the leader's weights to the other ranks.
 
 
 class Learner(Protocol):
@@ -47,52 +50,71 @@ class Learner(Protocol):
         """Limit the gradients before the optimiser uses them."""
 
     def figures(self) -> dict[str, float]:
-        """Other numbers for the history."""
+        """Other numbers for the history, which holds their means over the ranks."""
 
 
 def fit(
-    learner: Learner, *, folder: Path, seconds: float, steps: int | None = None, quiet: bool = False
+    learner: Learner,
+    *,
+    folder: Path,
+    seconds: float,
+    steps: int | None = None,
+    quiet: bool = False,
+    ranks: Ranks = ALONE,
 ) -> list[dict[str, float]]:
     """Train until `seconds` are spent, counting the runs before this one that left a checkpoint in `folder`.
 
     With `steps`, training also ends after that many, and progress counts steps, which makes it reproducible.
     Ctrl-C or SIGTERM saves a checkpoint and then raises KeyboardInterrupt.
     Each row of the result has "seconds", "step", each term's mean since the row before, and the learner's figures.
+    Several `ranks` learn from their joint batch. Only the leader's `folder`, `seconds` and `steps` count.
     """
     if math.isnan(seconds):
         raise WhatwhereError("The time budget must be a number, not NaN.")
-    run = _Run(learner, Path(folder), seconds, steps)
+    run = _Run(learner, Path(folder), seconds, steps, ranks)
     learner.network.train()
-    with deferred_interrupts() as interrupted, progress_display(quiet=quiet) as show:
+    with deferred_interrupts() as interrupted, progress_display(quiet=quiet or not ranks.leads) as show:
         try:
-            while run.has_room() and not interrupted.is_set():
-                run.advance()
+            while True:
+                plans = ranks.gather((run.progress() if run.has_room() else None, interrupted.is_set()))
+                progress, stopped = plans[0][0], any(signalled for _, signalled in plans)
+                if progress is None or stopped:
+                    break
+                run.advance(progress)
                 show(run.progress(), run.status())
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, RankLostError):
             run.finish()
             raise
         run.finish()
-        if not interrupted.is_set():
-            show(1.0, run.status())
-    return run.history
+        history = ranks.from_leader(lambda: run.history)  # No rank leaves before the checkpoint is written.
+        if stopped:
+            raise KeyboardInterrupt
+        if run.replicas is not None:
+            run.replicas.align()
+        show(1.0, run.status())
+    return history
 
 
 class _Run:
     """The clock, the history and the checkpoints of one call to `fit`."""
 
-    def __init__(self, learner: Learner, folder: Path, seconds: float, steps: int | None) -> None:
-        self.learner, self.folder, self.seconds, self.steps = learner, folder, seconds, steps
+    def __init__(self, learner: Learner, folder: Path, seconds: float, steps: int | None, ranks: Ranks) -> None:
+        self.learner, self.folder, self.seconds, self.steps, self.ranks = learner, folder, seconds, steps, ranks
         started = monotonic()
-        state = restore_checkpoint(folder, learner.network, learner.optimizer)
+        state = restore_checkpoint(folder, learner.network, learner.optimizer) if ranks.leads else RunState()
         self.origin = started - state.seconds
         self.step, self.first_step, self.history = state.step, state.step, state.history
         self.durations = deque([state.longest_step], maxlen=RECENT_STEPS)
         self.window: defaultdict[str, list[float]] = defaultdict(list)
         self.loss: float | None = None
+        self.joint_figures: dict[str, float] | None = None
         self.failures = 0
         self.saved_at, self.save_duration = state.seconds, 0.0
         self.next_row = self._row() + 1
         self._save()  # A folder that cannot be written fails now, not after the first half minute.
+        self.replicas = Replicas(learner.network, learner.optimizer, ranks) if ranks.connected else None
+        if self.replicas is not None:
+            self.step = self.first_step = self.replicas.start(folder, state).step
 
     def spent(self) -> float:
         return monotonic() - self.origin
@@ -111,10 +133,12 @@ class _Run:
         loss = "" if self.loss is None else f"  loss {self.loss:.4g}"
         return f"{minutes}:{seconds:02d}  step {self.step}{loss}"
 
-    def advance(self) -> None:
+    def advance(self, progress: float) -> None:
         started = monotonic()
-        self._learn(self.progress())
+        self._learn(progress)
         self.step += 1
+        if self.replicas is not None and self.step % ALIGN_EVERY == 0:
+            self.replicas.align()
         if self._row() >= self.next_row:
             self._close_window()
         if self.step == self.first_step + 2:
@@ -134,28 +158,42 @@ class _Run:
         for group in optimizer.param_groups:
             group["lr"] = rate
         optimizer.zero_grad()
-        if not (terms := self.learner.losses(progress)):
+        values, size = self._differentiate(self.learner.losses(progress))
+        if self.replicas is not None:
+            joint = self.replicas.combine(Outcome(values, size, self._own_figures()))
+            values, size, self.joint_figures = joint.terms, joint.gradient_size, joint.figures
+        if not values:
             return
-        stacked = torch.stack([term.float().reshape(()) for term in terms.values()])
-        if stacked.requires_grad:
-            stacked.sum().backward()
-        gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
-        norm = nn.utils.get_total_norm(gradients, foreach=True).to(stacked)
-        *numbers, size = torch.cat([stacked.detach(), norm[None]]).tolist()  # The step's one wait for a GPU.
-        values = dict(zip(terms, numbers, strict=True))
         if broken := [name for name, value in values.items() if not math.isfinite(value)]:
             self._skip(f"the loss ({', '.join(broken)})")
             return
         if not math.isfinite(size):
             self._skip("the gradient")
             return
-        if gradients:
+        if self._gradients():
             self.learner.clip_gradients()
             optimizer.step()
         self.failures = 0
         for name, value in values.items():
             self.window[name].append(value)
         self.loss = sum(values.values())
+
+    def _differentiate(self, terms: dict[str, Tensor]) -> tuple[dict[str, float], float]:
+        """Leave the gradients in place, and give the terms' values and the gradient's norm."""
+        if not terms:
+            return {}, 0.0
+        stacked = torch.stack([term.float().reshape(()) for term in terms.values()])
+        if stacked.requires_grad:
+            stacked.sum().backward()
+        norm = nn.utils.get_total_norm(self._gradients(), foreach=True).to(stacked)
+        *numbers, size = torch.cat([stacked.detach(), norm[None]]).tolist()  # The step's one wait for a GPU.
+        return dict(zip(terms, numbers, strict=True)), size
+
+    def _gradients(self) -> list[Tensor]:
+        return [p.grad for group in self.learner.optimizer.param_groups for p in group["params"] if p.grad is not None]
+
+    def _own_figures(self) -> dict[str, float]:
+        return {name: float(value) for name, value in self.learner.figures().items()}
 
     def _skip(self, culprit: str) -> None:
         self.failures += 1
@@ -170,7 +208,7 @@ class _Run:
 
     def _close_window(self) -> None:
         means = {name: fmean(values) for name, values in self.window.items()}
-        figures = {name: float(value) for name, value in self.learner.figures().items()}
+        figures = self.joint_figures or self._own_figures()
         self.history.append({"seconds": self.spent(), "step": self.step} | means | figures)
         self.window.clear()
         self.next_row = self._row() + 1
@@ -178,6 +216,7 @@ class _Run:
     def _save(self) -> None:
         started = self.spent()
         state = RunState(started, self.step, max(self.durations), self.history)
-        save_checkpoint(self.folder, self.learner.network, self.learner.optimizer, state)
+        if self.ranks.leads:
+            save_checkpoint(self.folder, self.learner.network, self.learner.optimizer, state)
         self.saved_at = self.spent()
         self.save_duration = self.saved_at - started

@@ -1,5 +1,6 @@
 """The fast recipe's training step: search a few more frames, then learn from recent lessons."""
 
+import math
 from collections import deque
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from whatwhere.discovery.triplets import sample_triplets
 from whatwhere.training.devices import mixed_precision
 from whatwhere.training.graphs import ReplayedLosses
 from whatwhere.training.muon import Muon
+from whatwhere.training.ranks import ALONE, Ranks
 
 SEARCHED_TOGETHER = 24  # Frames; enough to keep every thread busy.
 FIRST_LESSONS = 400  # No lesson is forgotten before there are this many, or one for every frame.
@@ -31,7 +33,10 @@ PREDICTION_TERMS = ("image", "depth", "location", "yaw")
 
 
 class FastLearner:
-    """Search and learning take turns, unless other `processes` are to search and can read the recording."""
+    """Search and learning take turns, unless other `processes` are to search and can read the recording.
+
+    Each of several `ranks` searches its own frames, and learns from the lessons in its own `folder`.
+    """
 
     def __init__(
         self,
@@ -43,22 +48,25 @@ class FastLearner:
         seed: int,
         device: torch.device,
         processes: int = 0,
+        ranks: Ranks = ALONE,
     ) -> None:
         self.teacher: Teacher | FixedTeacher
         if isinstance(survey, FixedSurvey):
-            self.teacher, self.searchers = FixedTeacher(survey, seed), None
+            self.teacher, self.searchers = FixedTeacher(survey, ranks.own_seed(seed)), None
         else:
-            self.teacher = Teacher(survey, recipe.search, seed)
-            self.searchers = Searchers.start(processes, survey, recipe, seed, folder) if processes else None
+            self.teacher = Teacher(survey, recipe.search, seed, ranks)
+            self.searchers = Searchers.start(processes, survey, recipe, seed, ranks, folder) if processes else None
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = Muon(network.parameters(), recipe.learning_rate, recipe.weight_decay)
         shelf = (folder / "lessons", recipe.recent_share, recipe.most_lessons)
         self.shelf = LessonShelf(*shelf) if device.type == "cpu" else ResidentShelf(*shelf, device)
-        self.survey, self.device = survey, device
+        self.survey, self.device, self.ranks = survey, device, ranks
         self.recipe = recipe if device.type == "cpu" else recipe.on_gpu()
-        self.rng = np.random.default_rng([seed, self.shelf.count])
+        self.rng = np.random.default_rng([ranks.own_seed(seed), self.shelf.count])
         self.scarcity = max(0.0, 1 - self.teacher.size / recipe.few_frames)
         self.steps, self.searches_due = 0, 0.0
+        # Ranks that searched at different steps would wait for each other twice, so all go by the emptiest shelf.
+        self._surplus = self.shelf.count - min(ranks.gather(self.shelf.count))
         self._bodies: deque[int] = deque(maxlen=SEARCHED_TOGETHER)
         self._lesson_losses = ReplayedLosses(self._losses_on, network.parameters())
 
@@ -81,7 +89,8 @@ class FastLearner:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT, foreach=True)
 
     def figures(self) -> dict[str, float]:
-        return {"frames searched": self.shelf.count, "bodies a frame": sum(self._bodies) / max(len(self._bodies), 1)}
+        searched = self.ranks.count * self.shelf.count  # Its mean over the ranks is their total.
+        return {"frames searched": searched, "bodies a frame": sum(self._bodies) / max(len(self._bodies), 1)}
 
     def close(self) -> None:
         """Stop searching, and finish writing lessons."""
@@ -97,7 +106,7 @@ class FastLearner:
             return terms | pair_losses(network.reader, batch, recipe) if paired else terms
 
     def _search(self, progress: float) -> None:
-        recipe, shelf, frames = self.recipe, self.shelf, self.teacher.size
+        recipe, shelf, frames = self.recipe, self.shelf, math.ceil(self.teacher.size / self.ranks.count)
         count = min(SEARCHED_TOGETHER, frames)
         enough = frames * (1 + recipe.most_passes * progress) if progress < recipe.search_until else count
         guide = self.network if progress >= recipe.guided_from else None
@@ -105,8 +114,9 @@ class FastLearner:
             self.searchers.order(shelf.count, enough, guide)
             lessons = self.searchers.collect(at_least=count - shelf.count)
         else:
-            self.searches_due += recipe.searches_per_step * (shelf.count < enough)
-            if self.searches_due < count and shelf.count > 0:
+            fewest = shelf.count - self._surplus
+            self.searches_due += recipe.searches_per_step * (fewest < enough)
+            if self.searches_due < count and fewest > 0:
                 return
             self.searches_due = 0
             lessons = self.teacher.teach(shelf.count, count, guide)

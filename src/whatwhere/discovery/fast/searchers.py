@@ -21,6 +21,7 @@ from whatwhere.discovery.fast.teacher import Teacher
 from whatwhere.discovery.survey import Survey
 from whatwhere.discovery.views import REMEMBERED
 from whatwhere.training.processes import Processes, packed
+from whatwhere.training.ranks import Ranks
 from whatwhere.training.storage import serialize, write_atomically
 
 FRAMES_A_JOB = 4
@@ -36,12 +37,13 @@ class _Searcher:
     survey: Survey
     recipe: FastRecipe
     seed: int
+    ranks: Ranks
     guide: Path
     edition: int = 0
 
     @cached_property
     def teacher(self) -> Teacher:
-        return Teacher(self.survey, self.recipe.search, self.seed)
+        return Teacher(self.survey, self.recipe.search, self.seed, self.ranks)
 
     @cached_property
     def network(self) -> FastNetwork:
@@ -62,13 +64,15 @@ class Searchers:
         self._edition, self._published = 0, -GUIDE_SECONDS
 
     @classmethod
-    def start(cls, count: int, survey: Survey, recipe: FastRecipe, seed: int, folder: Path) -> "Searchers | None":
+    def start(
+        cls, count: int, survey: Survey, recipe: FastRecipe, seed: int, ranks: Ranks, folder: Path
+    ) -> "Searchers | None":
         """None if other processes cannot read the recording, as when it is in memory or in an open video."""
         loader, guide = packed(survey.views.recording.clips[0].frames[0].load), folder / "guide.safetensors"
         if loader is None or len(loader) > LARGEST_LOADER:
             return None
         views = replace(survey.views, remembered=REMEMBERED)
-        package = packed(_Searcher(replace(survey, views=views), recipe, seed, guide))
+        package = packed(_Searcher(replace(survey, views=views), recipe, seed, Ranks(ranks.rank, ranks.count), guide))
         return None if package is None else cls(count, package, guide)
 
     def order(self, collected: int, enough: float, network: FastNetwork | None) -> None:

@@ -15,23 +15,27 @@ from whatwhere.discovery.search.window import Window
 from whatwhere.discovery.survey import Survey, middle_frames
 from whatwhere.geometry.camera import Camera
 from whatwhere.training.devices import mixed_precision
+from whatwhere.training.ranks import ALONE, Ranks
 
 MARGIN = 2  # Strides that a searched frame needs on either side, to tell what is hidden from what has moved.
 SAME_OBJECT = 0.6  # Share of a body's pixels that must land on one mask of the other frame.
 
 
 class Teacher:
-    """Goes round the recording in an order that visits every clip before it returns to any."""
+    """Goes round the recording in an order that visits every clip before it returns to any.
 
-    def __init__(self, survey: Survey, settings: SearchSettings, seed: int) -> None:
-        self.survey, self.views, self.settings, self.seed = survey, survey.views, settings, seed
+    Several ranks deal that order out, and each keeps to its own frames.
+    """
+
+    def __init__(self, survey: Survey, settings: SearchSettings, seed: int, ranks: Ranks = ALONE) -> None:
+        self.survey, self.views, self.settings, self.seed = survey, survey.views, settings, ranks.own_seed(seed)
         rng = np.random.default_rng(seed)
         frames = rng.permutation(middle_frames(survey.views, MARGIN))
         frames = frames[np.argsort(frames[:, 0], kind="stable")]
         _, first, sizes = np.unique(frames[:, 0], return_index=True, return_counts=True)
         turn = (np.arange(len(frames)) - first.repeat(sizes) + rng.random(len(frames))) / sizes.repeat(sizes)
-        self.frames: list[list[int]] = frames[np.argsort(turn)].tolist()
-        self.camera, self.size = survey.views.camera, len(self.frames)
+        self.frames: list[list[int]] = frames[np.argsort(turn)][ranks.rank % len(frames) :: ranks.count].tolist()
+        self.camera, self.size = survey.views.camera, len(frames)
 
     def teach(self, first: int, count: int, network: FastNetwork | None) -> list[Lesson]:
         """Lessons number `first` onwards, guided by `network` if there is one."""
