@@ -17,6 +17,7 @@ RELIEF_STEP, RELIEF_JUMP = 0.15, 1.0
 MARGIN = 7  # Pixels around a region into which it may grow in one round.
 MOST_ODDS = 3.0
 MOST_NETWORK_ODDS = 4.0
+PANEL_LEAD = 0.15  # More than the network can take away.
 PATH_PIXELS = 15
 STILL_GUESSES = np.linspace(0, 3, 48)  # Inverse depths of a still point, in units of the body's.
 CLEAR_DEPARTURE = 2.5  # Pixels; to stray further proves no more.
@@ -51,10 +52,13 @@ class Body:
     own_lead: Float32[np.ndarray, "h w"]
     """The same without the network, which may have taken two bodies for one."""
     proposal: Bool[np.ndarray, "full_h full_w"] | None
+    panels: Bool[np.ndarray, "full_h full_w"] | None
+    """Plain regions whose outlines move with it."""
 
     def gain(self, evidence: Evidence) -> float:
-        """The mean error that the body removes from its pixels."""
-        return float((evidence.still_error[self.box] - self.error)[self.mask].mean())
+        """The mean error that the body removes from its pixels. Those of panels show no motion, and do not count."""
+        telling = self.mask if self.panels is None else self.mask & ~self.panels[self.box]
+        return float((evidence.still_error[self.box] - self.error)[telling].sum() / max(np.count_nonzero(telling), 1))
 
     def paste(self, values: np.ndarray, shape: tuple[int, ...], outside: float = 0) -> np.ndarray:
         full = np.full(shape, outside, values.dtype)
@@ -76,7 +80,13 @@ def contact_depth(evidence: Evidence, region: Bool[np.ndarray, "h w"]) -> float:
     return float(depths[len(depths) // 6])
 
 
-def claim(evidence: Evidence, fit: Fit, region: Bool[np.ndarray, "h w"], proposal: np.ndarray | None) -> Body:
+def claim(
+    evidence: Evidence,
+    fit: Fit,
+    region: Bool[np.ndarray, "h w"],
+    proposal: np.ndarray | None,
+    panels: np.ndarray | None = None,
+) -> Body:
     """The pixels in and around `region` that a motion explains better than the still world does."""
     window, settings, box = evidence.window, evidence.settings, box_around(region, MARGIN)
     pixels, image = np.ascontiguousarray(window.pixels[box]), np.ascontiguousarray(window.image[box])
@@ -97,10 +107,13 @@ def claim(evidence: Evidence, fit: Fit, region: Bool[np.ndarray, "h w"], proposa
     if proposal is not None:
         odds = np.clip(evidence.object_odds[box], -MOST_NETWORK_ODDS, MOST_NETWORK_ODDS)
         prior = np.float32(settings.network_weight) * np.where(proposal[box], odds, np.minimum(odds, 0))
+    if panels is not None:
+        seamless = cv2.morphologyEx(panels[box].view(np.uint8), cv2.MORPH_CLOSE, RING[:3, :3]).view(bool)
+        np.maximum(lead, PANEL_LEAD, out=lead, where=seamless)
     mask = _connected(lead + prior > 0, region[box])
     colours = np.clip(colour_log_odds(image, mask), -MOST_ODDS, MOST_ODDS)
     lead += np.float32(settings.colour_weight) * cv2.GaussianBlur(colours, (3, 3), 0.6)
-    return Body(fit, box, _connected(lead + prior > 0, region[box]), depth, error, lead + prior, lead, proposal)
+    return Body(fit, box, _connected(lead + prior > 0, region[box]), depth, error, lead + prior, lead, proposal, panels)
 
 
 def _connected(mask: np.ndarray, region: np.ndarray) -> np.ndarray:
@@ -118,7 +131,7 @@ def regrow(evidence: Evidence, body: Body, region: Bool[np.ndarray, "h w"], dept
     few = spread_out(len(pixels), evidence.settings.fit_pixels)
     depths = depth[region][few].astype(np.float64)
     fit = refit(window, pixels[few], depths, body.fit.motion, contact_depth(evidence, region))
-    return claim(evidence, fit, region, body.proposal)
+    return claim(evidence, fit, region, body.proposal, body.panels)
 
 
 def grow(evidence: Evidence, seed: Bool[np.ndarray, "h w"], *, proposed: bool) -> Body | None:
@@ -170,8 +183,7 @@ def merged(evidence: Evidence, large: Body, small: Body) -> Body | None:
     first, second = large.paste(large.mask, shape), small.paste(small.mask, shape)
     if not cv2.dilate(first.view(np.uint8), RING[:5, :5]).view(bool)[second].any():
         return None
-    proposals = [body.proposal for body in (large, small) if body.proposal is not None]
-    start = replace(large, proposal=np.logical_or.reduce(proposals) if proposals else None)
+    start = replace(large, proposal=_either(large.proposal, small.proposal), panels=_either(large.panels, small.panels))
     depth = large.paste(large.depth, shape, large.fit.depth)
     both = regrow(evidence, start, first | second, depth)
     error = both.paste(both.error, shape, 1.0)
@@ -179,3 +191,7 @@ def merged(evidence: Evidence, large: Body, small: Body) -> Body | None:
         if (error[mask] - body.error[body.mask]).mean() > evidence.settings.merge_loss:
             return None
     return both if both.mask.any() else None
+
+
+def _either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    return second if first is None else first if second is None else first | second

@@ -79,27 +79,17 @@ def refit(
     start[: SCALE + 1] = *(motion.velocity / motion.pivot[2]), *motion.turn, np.log(depth / expected_depth)
     schedule = np.tile(window.steps, (iterations, 1))
     if widening:
-        schedule = np.concatenate([[nearest_steps(window, reach) for reach in (1, 1, 1, 2, 2, 2)], schedule[::2]])
+        schedule = np.concatenate([window.nearest_steps.repeat(3, axis=0), schedule[::2]])
     columns, rows = pixels.T
     colours, tolerance = window.image[rows, columns], window.tolerance[rows, columns]
-    cameras = window.intrinsics @ window.T_other_camera[:, :3]
     change, deviation = descend(
-        window.others, schedule, cameras, colours, tolerance, points, relief, state, start, spread
+        window.others, schedule, window.cameras, colours, tolerance, points, relief, state, start, spread
     )
     motion = Motion(*state)
     errors = window.errors(
         window.projections(motion.poses(window.steps)), pixels, points[:, 2:], worse_side=FIT_WORSE_SIDE
     )
     return Fit(motion, depth * float(np.exp(change[SCALE])), radius, deviation, float(errors.mean()))
-
-
-def nearest_steps(window: Window, reach: int) -> Float[np.ndarray, " m"]:
-    """The window's steps, zeroed beyond `reach` frames on either side."""
-    past = np.count_nonzero(window.steps < 0)
-    steps = np.zeros_like(window.steps)
-    near = slice(max(past - reach, 0), past + reach)
-    steps[near] = window.steps[near]
-    return steps
 
 
 def coarse_motions(
@@ -109,10 +99,10 @@ def coarse_motions(
     speeds = np.arange(-fastest, fastest + 1) / np.array([[window.camera.fx], [window.camera.fy]])
     drifts = np.stack(np.meshgrid(*speeds, [0.0]), axis=-1).reshape(-1, 3)  # Velocity over depth.
     projections = np.tile(window.projections(), (len(drifts), 1, 1, 1))
-    shifts = window.intrinsics @ window.T_other_camera[:, :3, :3] @ drifts.T * window.steps[:, None, None]
+    shifts = window.cameras[..., :3] @ drifts.T * window.steps[:, None, None]
     projections[..., 2] += shifts.transpose(2, 0, 1)
     few = pixels[spread_out(len(pixels), COARSE_PIXELS)]
-    errors = window.errors(projections, few, depths, worse_side=0.5, steps=nearest_steps(window, 1))
+    errors = window.errors(projections, few, depths, worse_side=0.5, steps=window.nearest_steps[0])
     errors = np.einsum("gnd->gd", errors) / len(few) + 0.1 * np.abs(drifts).sum(axis=1, keepdims=True)
     middle = window.rays(few).mean(axis=0)
     found = []

@@ -9,6 +9,7 @@ from jaxtyping import Float32, Integer, UInt8
 
 from whatwhere.discovery.search.bodies import Body, Evidence, convincing, grow, merged, truly_moves
 from whatwhere.discovery.search.fitting import Motion
+from whatwhere.discovery.search.panels import Panels, completed
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.steadying import evened, steadied
 from whatwhere.discovery.search.still import StillWorld, calibrate, sweep_still_world
@@ -68,13 +69,21 @@ def search_scene(
         proposals = [guide.masks == n for n in range(1, len(areas)) if areas[n] >= settings.least_area // 2]
         bodies = [body for proposal in proposals if (body := grow(evidence, proposal, proposed=True))]
     bodies = _merge_all(evidence, _explain_rest(evidence, bodies, unexplained))
-    moving = []
-    for body in bodies:
-        if truly_moves(evidence, body):
-            moving.append(body)
-        else:  # It may be a slow object all the same, so it must not be taught as background.
-            unexplained[body.box][body.mask] = 1
+    moving = _moving_wholes(evidence, bodies, unexplained) if bodies else []
     return _assign(evidence, still, moving[:MOST_BODIES], unexplained)
+
+
+def _moving_wholes(evidence: Evidence, bodies: list[Body], unexplained: Float32[np.ndarray, "h w"]) -> list[Body]:
+    """The bodies that truly move, with their plain panels. What may move is marked in `unexplained`."""
+    panels, moving = Panels.of(evidence.window), []
+    for body in bodies:
+        whole, doubtful = completed(evidence, panels, body)
+        if truly_moves(evidence, body) or (whole is not body and truly_moves(evidence, whole)):
+            moving.append(whole)
+            unexplained[doubtful] = 1
+        else:  # It may be a slow object all the same, so it must not be taught as background.
+            unexplained[whole.box][whole.mask] = 1
+    return _merge_all(evidence, moving) if any(body.panels is not None for body in moving) else moving
 
 
 def _explain_rest(evidence: Evidence, bodies: list[Body], unexplained: Float32[np.ndarray, "h w"]) -> list[Body]:

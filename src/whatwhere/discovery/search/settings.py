@@ -52,6 +52,17 @@ class SearchSettings:
     merge_loss: float = 0.06
     """Mean error that the smaller of two touching bodies may gain by sharing one motion."""
 
+    panel_bias: float = 0.02
+    """Mean error that a body must remove from a plain panel's outline to take it in..."""
+    small_panel_bias: float = 0.3
+    """...plus this over the panel's side..."""
+    cut_panel_bias: float = 0.2
+    """...plus this times the share of its outline that is the frame's border, as the sky's and the ground's is..."""
+    enclosure: float = 0.22
+    """...less this times the share that the body lies along."""
+    panel_doubt: float = 0.05
+    """A panel that falls short by less is left nearly untaught."""
+
     smoothing: float = 6.0
     smoothing_edge: float = 3.0
     """Colour step, in plain places' tolerances, that smoothing does not cross."""

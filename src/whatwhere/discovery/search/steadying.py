@@ -46,7 +46,7 @@ def steadied(window: Window, depth: Float32[np.ndarray, "h w"]) -> Window | None
     columns, rows = pixels[:PIXELS].T
     points, relief = window.rays(pixels[:PIXELS]) * depth[rows, columns, None], np.zeros((len(rows), 3))
     colours, tolerance = window.image[rows, columns], window.tolerance[rows, columns]
-    cameras = window.intrinsics @ window.T_other_camera[:, :3]
+    cameras = window.cameras
     spread = np.full(UNKNOWNS, 1e-6)
     spread[3:6] = JITTER
     poses = window.T_other_camera.copy()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -14,6 +14,11 @@ from whatwhere.geometry.sweep import enlarge, photometric_errors
 
 FIRST_TOLERANCE = (12.0, 0.25)  # Grey levels, and their share of the local contrast, until the frame's own are known.
 NO_SHADOWS = 1.0
+
+
+@lru_cache(maxsize=8)
+def _pixels(height: int, width: int) -> Integer[np.ndarray, "h w 2"]:
+    return np.ascontiguousarray(np.indices((height, width), dtype=np.int32)[::-1].transpose(1, 2, 0))
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,26 @@ class Window:
         return self.camera.matrix().double().numpy()
 
     @cached_property
+    def cameras(self) -> Float[np.ndarray, "m 3 4"]:
+        """What takes a point in this camera's frame to each other frame's pixels."""
+        return self.intrinsics @ self.T_other_camera[:, :3]
+
+    @cached_property
+    def _lift(self) -> Float[np.ndarray, "4 4"]:
+        lift = np.eye(4)
+        lift[:3, :3] = np.linalg.inv(self.intrinsics)
+        return lift
+
+    @property
     def pixels(self) -> Integer[np.ndarray, "h w 2"]:
         """Each pixel's column and row."""
-        return np.ascontiguousarray(np.indices(self.image.shape[:2], dtype=np.int32)[::-1].transpose(1, 2, 0))
+        return _pixels(*self.image.shape[:2])
+
+    @cached_property
+    def nearest_steps(self) -> Float32[np.ndarray, "2 m"]:
+        """The steps, zeroed beyond one frame on either side, and beyond two."""
+        places = np.arange(len(self.steps)) - np.count_nonzero(self.steps < 0) + 0.5
+        return self.steps * (np.abs(places) < np.array([[1], [2]]))
 
     def rays(self, pixels: Integer[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 3"]:
         rays = np.ones((len(pixels), 3))
@@ -63,10 +85,8 @@ class Window:
 
     def projections(self, T_moved_still: Float[np.ndarray, "m 4 4"] | None = None) -> Float32[np.ndarray, "m 3 4"]:
         """What takes (x, y, 1, inverse depth) into each other frame, for the still world or for a moving body."""
-        poses = self.T_other_camera if T_moved_still is None else self.T_other_camera @ T_moved_still
-        projections = self.intrinsics @ poses[:, :3]
-        projections[..., :3] = projections[..., :3] @ np.linalg.inv(self.intrinsics)
-        return projections.astype(np.float32)
+        cameras = self.cameras if T_moved_still is None else self.cameras @ T_moved_still
+        return (cameras @ self._lift).astype(np.float32)
 
     def errors(
         self,
