@@ -14,7 +14,7 @@ from jaxtyping import UInt8
 
 from benchmarks.baselines import mask_figures, true_masks
 from benchmarks.cache import CACHE, learner_hash, source_hash, trained
-from benchmarks.results import Figures, Options, commit
+from benchmarks.results import Figures, Options, commit, hardware
 from benchmarks.rivals.learner import RIVALS, Rival, RivalLearner
 from benchmarks.rivals.sprites import sprites
 from benchmarks.rooms import FIRST_TEST_SEED, TRAINING_SEED, training_rooms, unseen_rooms
@@ -55,7 +55,7 @@ def rooms_trial(method: str, minutes: float, options: Options) -> Trial:
     path = CACHE / "masks" / f"{name}.npz"
     if not path.exists():
         masks, training = _train_and_segment(method, minutes, recording, unseen_rooms("rooms", options))
-        training |= {"commit": commit(), "threads": torch.get_num_threads()}
+        training |= {"commit": commit(), "threads": torch.get_num_threads(), "hardware": hardware()}
         np.savez_compressed(packed := BytesIO(), masks=masks, training=json.dumps(training))
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, packed.getvalue())

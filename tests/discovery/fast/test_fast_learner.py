@@ -82,6 +82,7 @@ def test_each_term_reaches_the_weights_that_it_should(tmp_path):
         "votes": {"unet"},
         "searched depth": {"unet"},
         "match": {"code"},
+        "shape": {"code"},
         "turn": {"yaw"},
         "image": set(parts),
         "depth": set(parts),

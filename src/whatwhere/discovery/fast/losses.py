@@ -4,7 +4,7 @@ import math
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from whatwhere.discovery.fast.batches import USUAL_AREA, Batch
@@ -14,6 +14,7 @@ from whatwhere.discovery.fast.unet import Maps
 from whatwhere.discovery.motion import IDENTITY_DIMENSIONS, angular_velocity_posterior
 
 SMALLEST_RADIUS = 2.0  # Pixels added to a radius before votes are measured against it.
+SHAPE_DIMENSIONS = 7  # Of those that matching compares. The others are left for colour and pattern.
 TURN_KAPPA = 200.0  # Von Mises concentration of a searched turn: about 4 degrees.
 
 
@@ -32,19 +33,32 @@ def map_losses(maps: Maps, batch: Batch, recipe: FastRecipe) -> dict[str, Tensor
 
 
 def pair_losses(reader: PortraitReader, batch: Batch, recipe: FastRecipe) -> dict[str, Tensor]:
-    """The terms `match` and `turn`: the paper's soft matching and turn posterior, scored on searched pairs."""
-    count, distinct = len(batch.pairs), batch.distinct
-    outputs = reader(batch.pairs.flatten(0, 1), batch.turns.new_zeros(2 * count))
-    codes, log_yaw = (output.unflatten(0, (count, 2)) for output in outputs)
-    identity, whole = (_match_losses(codes[..., :size], distinct) for size in (IDENTITY_DIMENSIONS, recipe.code_size))
+    """The terms `match`, `shape` and `turn`: the paper's soft matching and turn posterior, on searched pairs."""
+    count, distinct, views = len(batch.pairs), batch.distinct, batch.pairs
+    if recipe.shape_weight:
+        views = torch.cat([views, _silhouettes(views[:, 1:])], dim=1)
+    outputs = reader(views.flatten(0, 1), batch.turns.new_zeros(count * views.shape[1]))
+    codes, log_yaw = (output.unflatten(0, views.shape[:2]) for output in outputs)
+    identity, whole = (_match_losses(codes[:, :2, :size], distinct) for size in (IDENTITY_DIMENSIONS, recipe.code_size))
     posterior = angular_velocity_posterior(log_yaw[:, 0], log_yaw[:, 1], batch.turns.new_zeros(count))
     angles = torch.arange(recipe.yaw_bins, device=posterior.device) * (2 * math.pi / recipe.yaw_bins)
     likelihood = TURN_KAPPA * ((angles - batch.turns[:, None]).cos() - 1)
     shares = distinct / distinct.sum()
-    return {
+    terms = {
         "match": recipe.code_weight * (shares * (identity + whole)).sum() / 2,
         "turn": recipe.yaw_weight * -(shares * (posterior + likelihood).logsumexp(-1)).sum(),
     }
+    if recipe.shape_weight:
+        terms["shape"] = (
+            recipe.shape_weight * (shares * _match_losses(codes[:, ::2, :SHAPE_DIMENSIONS], distinct)).sum()
+        )
+    return terms
+
+
+def _silhouettes(portraits: UInt8[Tensor, "n 1 side side 4"]) -> UInt8[Tensor, "n 1 side side 4"]:
+    """Mirrored and painted in one random colour, so that only shape can match them. Else codes hold little but colour."""
+    mask = portraits[..., 3:].flip(3)
+    return torch.cat([(mask * torch.rand(len(mask), 1, 1, 1, 3, device=mask.device)).byte(), mask], dim=-1)
 
 
 def _match_losses(codes: Float[Tensor, "n 2 c"], distinct: Bool[Tensor, " n"]) -> Float[Tensor, " n"]:

@@ -55,6 +55,7 @@ class FastRecipe:
     vote_weight: float = 0.5
     depth_weight: float = 2.0
     code_weight: float = 0.1
+    shape_weight: float = 0.1
     yaw_weight: float = 0.1
 
     predict_every: int = 12
@@ -67,9 +68,14 @@ class FastRecipe:
         return replace(self, depth_weight=0.0, prediction_weight=0.0, yaw_weight=0.0)
 
     def on_crops(self, pixels: int, side: int) -> "FastRecipe":
-        """For squares cut from a fixed camera's frames of `pixels`. They are cheap, and only pasting makes crowds."""
+        """For squares cut from a fixed camera's frames of `pixels`.
+
+        They are cheap, and only pasting makes crowds. Its figures need not be rigid, so their shapes tell little.
+        """
         batch = max(round(self.batch * self.pixels / side**2 / 4) * 4, 8)
-        return replace(self, pixels=pixels, context=False, batch=batch, searches_per_step=2.0, paste_chance=0.6)
+        return replace(
+            self, pixels=pixels, context=False, batch=batch, searches_per_step=2.0, paste_chance=0.6, shape_weight=0.0
+        )
 
     def on_gpu(self) -> "FastRecipe":
         """Batches that fill a GPU. Prediction steps, which wait for the host, are larger and rarer."""
