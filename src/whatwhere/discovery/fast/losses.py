@@ -56,7 +56,7 @@ def pair_losses(reader: PortraitReader, batch: Batch, recipe: FastRecipe) -> dic
 
 
 def _silhouettes(portraits: UInt8[Tensor, "n 1 side side 4"]) -> UInt8[Tensor, "n 1 side side 4"]:
-    """Mirrored and painted in one random colour, so that only shape can match them. Else codes hold little but colour."""
+    """Mirrored and in one random colour, so that only shape can match them. Else codes hold little but colour."""
     mask = portraits[..., 3:].flip(3)
     return torch.cat([(mask * torch.rand(len(mask), 1, 1, 1, 3, device=mask.device)).byte(), mask], dim=-1)
 
