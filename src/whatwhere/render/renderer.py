@@ -79,7 +79,8 @@ def still_shadows(instances: Sequence[Instance], camera: Camera, light: Light) -
 
 
 def _map_size(camera: Camera) -> int:
-    return int(np.clip(SHADOW_TEXELS_PER_PIXEL * max(camera.width, camera.height), *SHADOW_MAP_SIZES))
+    least, most = SHADOW_MAP_SIZES
+    return min(max(SHADOW_TEXELS_PER_PIXEL * max(camera.width, camera.height), least), most)
 
 
 def _surface(instance: Instance, T_camera_mesh: Float[np.ndarray, "4 4"], first_id: int) -> Surface:
@@ -89,7 +90,10 @@ def _surface(instance: Instance, T_camera_mesh: Float[np.ndarray, "4 4"], first_
         if mesh.uv is None:
             raise WhatwhereError(f"Instance {instance.id} has a texture, but its mesh has no texture coordinates.")
         texels, size = material.texture.texels, material.texture.size
-        uv = (mesh.uv * material.uv_scale + material.uv_offset) * size
+        uv = mesh.uv * material.uv_scale
+        for axis, offset in enumerate(material.uv_offset):  # Broadcasting over rows of two is far slower.
+            uv[:, axis] += offset
+        uv *= size
     turn = T_camera_mesh.copy()
     turn[:3, 3] = 0
     red, green, blue = map(float, material.colour)
