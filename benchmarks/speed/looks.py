@@ -1,4 +1,4 @@
-"""The part of `speed` that times recognition: teaching, and a look with planning, beside DINOv2-small."""
+"""Recognition's targets: teaching, and a look with planning, beside DINOv2-small."""
 
 import tempfile
 import time
@@ -8,9 +8,8 @@ from itertools import cycle, islice
 from benchmarks import dino, ycb14, ycb77
 from benchmarks.columns import log, ycb_columns, ycb_mesh, ycb_path
 from benchmarks.episodes import Look, looks, median, seeds
-from benchmarks.results import Figures, Options, data_folder, target
+from benchmarks.results import Figures, Options, target
 from whatwhere import Agent, Library, Limits
-from whatwhere.errors import WhatwhereError
 from whatwhere.sim.single import YCB14, YCB77, SingleObjectWorld, SingleSettings
 
 TIMED_TEACHING = ("003_cracker_box", "025_mug", "035_power_drill")
@@ -20,12 +19,7 @@ DINO_CALLS = 30
 
 
 def look_speed(options: Options) -> Figures:
-    """Nine objects as in `ycb14` and 77 as in `ycb77`. Without the YCB scans there are no figures."""
-    try:
-        data_folder("ycb")
-    except WhatwhereError as error:
-        log(f"Recognition is not timed. {error}")
-        return {"targets": {}}
+    """Nine objects as in `ycb14` and 77 as in `ycb77`."""
     teaching = {name: _teach_seconds(name) for name in TIMED_TEACHING[: 1 if options.quick else None]}
     few = _looks(ycb14.KNOWN, ycb14.KNOWN + ycb14.UNKNOWN, YCB14, options)
     names = ycb14.KNOWN if options.quick else ycb77.names()
@@ -34,7 +28,7 @@ def look_speed(options: Options) -> Figures:
         "teach_seconds": teaching,
         "look_9": few,
         "look_77": many,
-        "dino_view_ms": _dino_milliseconds() if dino.available() else None,
+        "dino_view_ms": _dino_milliseconds() if not options.quick and dino.available() else None,
         "targets": {
             "teach_seconds": target(max(teaching.values()), "<=", 60),
             "look_9_ms": target(few["with_planning_ms"], "<=", 30),
