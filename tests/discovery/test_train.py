@@ -1,3 +1,4 @@
+import json
 import math
 from dataclasses import replace
 
@@ -53,6 +54,9 @@ def test_only_the_same_run_resumes_and_its_checkpoint_is_then_removed(rooms, tmp
     with pytest.raises(WhatwhereError, match="another recording"):
         run(Recording(rooms.clips[:1]), tmp_path)
 
+    described = json.loads((path := tmp_path / "checkpoint/run.json").read_text())
+    del described["recipe"][1]["slots"]  # As a version from before that setting would have left it.
+    path.write_text(json.dumps(described))
     calls, losses = [], PaperLearner.losses
     monkeypatch.setattr(PaperLearner, "losses", lambda self, progress: calls.append(progress) or losses(self, progress))
     result = run(rooms, tmp_path)

@@ -135,7 +135,16 @@ def _read_run(path: Path) -> dict[str, Any]:
 
 
 def _differences(run: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    return [key for key in run if other.get(key) != run[key]]
+    return [key for key in run if not _agrees(run[key], other.get(key))]
+
+
+def _agrees(value: Any, other: Any) -> bool:
+    """Equality, but for settings that `other` lacks because an earlier version described it."""
+    if isinstance(value, dict) and isinstance(other, dict):
+        return all(name in value and _agrees(value[name], each) for name, each in other.items())
+    if isinstance(value, list) and isinstance(other, list):
+        return len(value) == len(other) and all(map(_agrees, value, other))
+    return bool(value == other)
 
 
 def _rank_folders(out: Path) -> list[Path]:
