@@ -9,6 +9,7 @@ from typing import Annotated
 import tyro
 
 from benchmarks import (
+    ablations,
     check,
     clutter,
     eth80,
@@ -20,6 +21,7 @@ from benchmarks import (
     rough,
     speed,
     still,
+    street,
     workspace,
     ycb14,
     ycb77,
@@ -35,6 +37,9 @@ PROTOCOLS = {
     "rooms": rooms.rooms,
     "dim-rooms": rooms.dim_rooms,
     "seeds": rooms.seeds,
+    "first-minutes": rooms.first_minutes,
+    "street": street.street,
+    "ablations": ablations.ablations,
     "kitchen": kitchen.kitchen,
     "noisy-poses": rough.noisy_poses,
     "tilted": rough.tilted,

@@ -1,4 +1,4 @@
-"""`rooms`, `dim-rooms` and `seeds`: discovery in simulated rooms, scored on single images of unseen ones."""
+"""`rooms`, `dim-rooms`, `seeds` and `first-minutes`: discovery in simulated rooms, scored on images of unseen ones."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -72,6 +72,14 @@ def seeds(options: Options) -> Figures:
         collapsed += not (training.healthy and scores.detected_objects)
     targets = {"iou_spread": target(max(ious) - min(ious), "<=", 0.05), "collapsed_runs": target(collapsed, "<=", 0)}
     return {"runs": runs, "targets": targets}
+
+
+def first_minutes(options: Options) -> Figures:
+    """Masks after three minutes from nothing."""
+    model, training = trained(training_rooms("rooms", options), minutes=1 if options.quick else 3)
+    scores = evaluate(unseen_rooms("rooms", options), Segmenter.load(model), predictions=0).single_images
+    targets = {"iou": target(scores.iou, ">=", 0.5)} | training.targets()
+    return asdict(scores) | {"training": asdict(training), "targets": targets}
 
 
 def _train_and_score(world: World, test: Recording, options: Options) -> tuple[Scores, Figures]:

@@ -56,7 +56,7 @@ class SearchSettings:
     """Mean error that a body must remove from a plain panel's outline to take it in..."""
     small_panel_bias: float = 0.3
     """...plus this over the panel's side..."""
-    cut_panel_bias: float = 0.2
+    cut_panel_bias: float = 0.45
     """...plus this times the share of its outline that is the frame's border, as the sky's and the ground's is..."""
     enclosure: float = 0.22
     """...less this times the share that the body lies along."""
