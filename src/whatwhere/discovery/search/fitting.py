@@ -1,9 +1,11 @@
 """Finding the one rigid motion that carries a set of pixels into the other frames."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Integer
+from numba import njit
 
 from whatwhere.discovery.search.descent import SCALE, UNKNOWNS, body_poses, descend
 from whatwhere.discovery.search.settings import SearchSettings
@@ -30,8 +32,7 @@ class Motion:
 
     def about(self, pivot: Float[np.ndarray, "3"]) -> "Motion":
         """The same motion at this instant, told from another point of the body."""
-        (x, y, z), (a, b, c) = self.turn, pivot - self.pivot
-        return Motion(pivot, self.velocity + np.array([y * c - z * b, z * a - x * c, x * b - y * a]), self.turn)
+        return Motion(pivot, self.velocity + np.cross(self.turn, pivot - self.pivot), self.turn)
 
 
 @dataclass(frozen=True)
@@ -64,20 +65,12 @@ def refit(
     iterations: int = 6,
 ) -> Fit:
     """Descend from a motion that is nearly right. With `widening`, begin on the nearest frames alone."""
-    rays = window.rays(pixels)
-    points = rays * depths[:, None]
-    middle = rays.mean(axis=0)
-    across = (rays - middle)[:, :2]
-    squared = (across**2).sum(axis=1)
-    radius = float(np.sqrt(2 * squared.mean())) + 1 / window.camera.fx
-    relief = np.column_stack([across, (squared - squared.mean()) / radius])
-    depth = float(depths.mean())
-    # A body turns about its middle, which lies behind the surface that we see.
-    motion = motion.about(middle * depth * (1 + min(radius, 0.5) / 2))
-    state = np.array([motion.pivot, motion.velocity, motion.turn])
-    start = np.zeros(UNKNOWNS)
-    start[: SCALE + 1] = *(motion.velocity / motion.pivot[2]), *motion.turn, np.log(depth / expected_depth)
-    schedule = np.tile(window.steps, (iterations, 1))
+    state = np.array([motion.pivot, motion.velocity, motion.turn], np.float64)
+    points, relief, start, depth, radius = _surface(
+        window.rays(pixels), depths.astype(np.float64), state, 1 / window.camera.fx
+    )
+    start[SCALE] = math.log(depth / expected_depth)
+    schedule = window.steps[None].repeat(iterations, axis=0)
     if widening:
         schedule = np.concatenate([window.nearest_steps.repeat(3, axis=0), schedule[::2]])
     columns, rows = pixels.T
@@ -89,7 +82,28 @@ def refit(
     errors = window.errors(
         window.projections(motion.poses(window.steps)), pixels, points[:, 2:], worse_side=FIT_WORSE_SIDE
     )
-    return Fit(motion, depth * float(np.exp(change[SCALE])), radius, deviation, float(errors.mean()))
+    return Fit(motion, depth * math.exp(change[SCALE]), radius, deviation, float(errors.sum()) / errors.size)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _surface(
+    rays: Float[np.ndarray, "n 3"], depths: Float[np.ndarray, " n"], motion: Float[np.ndarray, "3 3"], pixel: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+    """The points, how slant and bulge move them, the motion as unknowns, and the surface's depth and radius.
+
+    The pivot of `motion` is moved to the body's middle, which lies behind the surface that we see.
+    """
+    middle, depth = rays.sum(axis=0) / len(rays), depths.mean()
+    relief = rays - middle
+    squared = relief[:, 0] ** 2 + relief[:, 1] ** 2
+    radius = np.sqrt(2 * squared.mean()) + pixel
+    relief[:, 2] = (squared - squared.mean()) / radius
+    pivot = middle * depth * (1 + min(radius, 0.5) / 2)
+    motion[1] += np.cross(motion[2], pivot - motion[0])
+    motion[0] = pivot
+    start = np.zeros(UNKNOWNS)
+    start[:3], start[3:SCALE] = motion[1] / pivot[2], motion[2]
+    return rays * depths.reshape(-1, 1), relief, start, depth, radius
 
 
 def coarse_motions(

@@ -79,9 +79,7 @@ class Window:
         return self.steps * (np.abs(places) < np.array([[1], [2]]))
 
     def rays(self, pixels: Integer[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 3"]:
-        rays = np.ones((len(pixels), 3))
-        rays[:, :2] = (pixels + 0.5 - self.intrinsics[:2, 2]) / self.intrinsics.diagonal()[:2]
-        return rays
+        return np.asarray((pixels + 0.5) @ self._lift[:3, :2].T + self._lift[:3, 2])
 
     def projections(self, T_moved_still: Float[np.ndarray, "m 4 4"] | None = None) -> Float32[np.ndarray, "m 3 4"]:
         """What takes (x, y, 1, inverse depth) into each other frame, for the still world or for a moving body."""
