@@ -40,12 +40,13 @@ def _targets(given: Inputs, rows: list[Figures]) -> Figures:
         return [row["seconds"] for row in rows if row["name"] == name and row["input"].startswith(start)]
 
     first, many = (seconds("segment", start)[0] for start in (commands.ONE_IMAGE, commands.many_rooms(given)))
+    # The difference between two runs leaves out the start of Python and torch. On a busy machine it may be nonsense.
+    per_image = 1000 * (many - first) / (given.clips * CLIP_FRAMES - 1) if many > first else None
     video = [PETS_FRAMES / each for each in seconds("segment", commands.PETS)]
     return {
         "help_seconds": target(seconds("--help")[0], "<=", 0.5),
         "first_mask_seconds": target(first, "<=", 4),
-        # The difference between two runs leaves out the start of Python and torch.
-        "segment_command_ms": target(1000 * (many - first) / (given.clips * CLIP_FRAMES - 1), "<=", 6),
+        "segment_command_ms": target(per_image, "<=", 6),
         "segment_video_frames_per_second": target(min(video, default=None), ">=", 30),
         "simulate_frames_per_second": target(calls.SIMULATED_CLIPS * CLIP_FRAMES / seconds("simulate")[0], ">=", 100),
     }
