@@ -155,11 +155,11 @@ def rasterise(
                 x, y = np.uint64(column), np.uint64(line)
                 ray = 0.0, rays_y[y], 1.0
                 offsets = dot(edges[0], ray), dot(edges[1], ray), dot(edges[2], ray)
-                _draw(x, y, rays_x, slopes, offsets, scale, limit, first_id + face, nearness, triangles)
+                _draw(x, y, rays_x, slopes, offsets, scale, limit, first_id + face, nearness, triangles)  # type: ignore[arg-type]
                 wraps = column + 1 == right
                 column, line = column + 1 - wraps * (right - left), line + wraps
             continue
-        for y in range(np.uint64(top), np.uint64(bottom)):
+        for y in range(np.uint64(top), np.uint64(bottom)):  # type: ignore[assignment]
             ray = 0.0, rays_y[y], 1.0
             offsets = dot(edges[0], ray), dot(edges[1], ray), dot(edges[2], ray)
             # Narrow the row to where the edges cross it. The exact test follows.
@@ -176,6 +176,6 @@ def rasterise(
                 continue
             start, stop = int(low), int(high)
             window = (min(window[0], start), min(window[1], top), max(window[2], stop), max(window[3], bottom))
-            for x in range(np.uint64(start), np.uint64(stop)):
-                _draw(x, y, rays_x, slopes, offsets, scale, limit, first_id + face, nearness, triangles)
+            for x in range(np.uint64(start), np.uint64(stop)):  # type: ignore[assignment]
+                _draw(x, y, rays_x, slopes, offsets, scale, limit, first_id + face, nearness, triangles)  # type: ignore[arg-type]
     return window
