@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from whatwhere.discovery.fast.cutouts import describe_objects
 from whatwhere.discovery.fast.grouping import group_votes
+from whatwhere.discovery.fast.layer import Layer
 from whatwhere.discovery.fast.reader import PortraitReader
 from whatwhere.discovery.fast.recipe import FastRecipe
-from whatwhere.discovery.fast.unet import Layer, Maps, UNet
+from whatwhere.discovery.fast.unet import Maps, UNet
 from whatwhere.discovery.imagination import Imagination
 from whatwhere.discovery.percept import Percept
 from whatwhere.geometry.camera import Camera

@@ -7,7 +7,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 
 from whatwhere.discovery.fast.cutouts import SIDE
-from whatwhere.discovery.fast.unet import Layer
+from whatwhere.discovery.fast.layer import Layer
 
 HARMONICS = 4  # Enough for a box, which looks the same four times in a turn.
 CODE_GAIN = 3.0  # Starts codes far enough apart for matching to tell them from each other.

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from whatwhere.discovery.fast.layer import Layer
 
 VOTE_UNIT = 8.0  # Pixels; it keeps the head's outputs near 1.
 RARE = -3.0  # The first log odds of an object.
@@ -23,23 +24,6 @@ class Maps:
     """Of a disc with the mask's area, in pixels."""
     log_depths: Float[Tensor, "b 2 h w"]
     """If the pixel is background, and if it is on an object, relative to the scene's scale. Apart, neither blurs."""
-
-
-class Layer(nn.Module):
-    """Convolution and batch norm, which become one convolution for inference."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
-        super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
-        self.norm: nn.Module = nn.BatchNorm2d(outputs)
-
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        y: Tensor = self.norm(self.conv(x))
-        return (y if residual is None else y.add_(residual)).relu_()
-
-    def fuse(self) -> None:
-        if isinstance(self.norm, nn.BatchNorm2d):
-            self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
 
 
 class Context(nn.Module):
@@ -70,11 +54,11 @@ class UNet(nn.Module):
         self.stem = Layer(3, channels[0], kernel=4, stride=2)
         self.downs = nn.ModuleList(Layer(fine, coarse, stride=2) for fine, coarse in pairwise(channels))
         self.place = nn.Linear(2, channels[2], bias=False) if context else None
-        self.encoders = nn.ModuleList(Layer(width, width) for width in channels)
+        self.encoders = nn.ModuleList(Layer(width, width, residual=True) for width in channels)
         self.context = Context(channels[-1]) if context else None
-        self.bottom = Layer(channels[-1], channels[-1])
+        self.bottom = Layer(channels[-1], channels[-1], residual=True)
         self.ups = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(channels))
-        self.decoders = nn.ModuleList(Layer(width, width) for width in channels[:-1])
+        self.decoders = nn.ModuleList(Layer(width, width, residual=True) for width in channels[:-1])
         self.head = nn.Conv2d(channels[0], 4 * MAPS, 1)
         self.coarse_head = nn.Conv2d(channels[1], MAPS - 1, 1)
         for head in (self.head, self.coarse_head):
@@ -86,20 +70,20 @@ class UNet(nn.Module):
         # The square root evens out exposure: dim scenes get as much of the range as bright ones.
         x, dtype = 4 * (images + 0.01).sqrt() - 2.5, self.head.weight.dtype
         x = self.stem(x.to(dtype).contiguous(memory_format=torch.channels_last))
-        skips = [self.encoders[0](x, x)]
+        skips = [self.encoders[0](x)]
         for level, (down, encoder) in enumerate(zip(self.downs, self.encoders[1:], strict=True), start=1):
             x = down(skips[-1])
             if level == 2 and self.place is not None:
                 x = x + self.place(2 * rays[4::8, 4::8].to(dtype)).permute(2, 0, 1)
-            skips.append(encoder(x, x))
+            skips.append(encoder(x))
         x, cell = skips[-1], 2 ** len(skips)
         if self.context is not None:
             x = self.context(x, rays[cell // 2 :: cell, cell // 2 :: cell].to(dtype))
-        x = self.bottom(x, x)
+        x = self.bottom(x)
         for level in reversed(range(len(self.ups))):
             coarse = x
             x = skips[level] + F.interpolate(self.ups[level](x), scale_factor=2.0)
-            x = self.decoders[level](x, x)
+            x = self.decoders[level](x)
         fine = F.pixel_shuffle(self.head(x).float().contiguous(), 2)
         # Votes and depth vary smoothly, so most of them comes from a coarser level and the finest adds their edges.
         smooth = fine[:, 1:] + F.interpolate(
