@@ -12,8 +12,8 @@ from whatwhere.discovery.search.smoothing import colour_log_odds, smooth_within_
 from whatwhere.discovery.search.window import Window
 from whatwhere.geometry.sweep import best_planes
 
-RELIEF = np.linspace(-1, 1, 16, dtype=np.float32)  # Depths tried through a body, in radii.
-RELIEF_STEP, RELIEF_JUMP = 0.15, 1.0
+RELIEF = np.linspace(-1, 1, 8, dtype=np.float32)  # Depths tried through a body, in radii.
+RELIEF_STEP, RELIEF_JUMP = 0.3, 1.0
 MARGIN = 7  # Pixels around a region into which it may grow in one round.
 MOST_ODDS = 3.0
 MOST_NETWORK_ODDS = 4.0

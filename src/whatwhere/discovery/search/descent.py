@@ -73,8 +73,10 @@ def normal_equations(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The robust least-squares Hessian and gradient over the unknowns. `motion` holds pivot, velocity and turn."""
     pivot, velocity = motion[0], motion[1]
-    hessian, gradient = np.zeros((UNKNOWNS, UNKNOWNS)), np.zeros(UNKNOWNS)
-    jacobian = np.empty((2, UNKNOWNS))
+    # Two rows a sample, and the same times its weighted structure tensor. One product then sums them all.
+    jacobians = np.empty((2 * len(others) * len(points), UNKNOWNS))
+    weighted = np.empty_like(jacobians)
+    gradient, row = np.zeros(UNKNOWNS), 0
     poses = body_poses(pivot, velocity, motion[2], steps)
     height, width = others.shape[1] / SUBPIXELS, others.shape[2] / SUBPIXELS
     for m in range(len(others)):
@@ -100,21 +102,24 @@ def normal_equations(
                 dy = (camera[axis, 1] - at * camera[2, 1]) / depth
                 dz = (camera[axis, 2] - at * camera[2, 2]) / depth
                 travel = time * pivot[2]
-                jacobian[axis, 0], jacobian[axis, 1], jacobian[axis, 2] = dx * travel, dy * travel, dz * travel
-                jacobian[axis, 3] = time * (ay * dz - az * dy)
-                jacobian[axis, 4] = time * (az * dx - ax * dz)
-                jacobian[axis, 5] = time * (ax * dy - ay * dx)
-                jacobian[axis, SCALE] = dx * x + dy * y + dz * z
+                jacobians[row + axis, 0], jacobians[row + axis, 1], jacobians[row + axis, 2] = (
+                    dx * travel,
+                    dy * travel,
+                    dz * travel,
+                )
+                jacobians[row + axis, 3] = time * (ay * dz - az * dy)
+                jacobians[row + axis, 4] = time * (az * dx - ax * dz)
+                jacobians[row + axis, 5] = time * (ax * dy - ay * dx)
+                jacobians[row + axis, SCALE] = dx * x + dy * y + dz * z
                 along = dx * (x - pose[0, 3]) + dy * (y - pose[1, 3]) + dz * (z - pose[2, 3])
                 for term in range(3):
-                    jacobian[axis, SCALE + 1 + term] = along * relief[n, term]
+                    jacobians[row + axis, SCALE + 1 + term] = along * relief[n, term]
             for i in range(UNKNOWNS):
-                ju, jv = weight * jacobian[0, i], weight * jacobian[1, i]
+                ju, jv = weight * jacobians[row, i], weight * jacobians[row + 1, i]
                 gradient[i] += ju * eu + jv * ev
-                su, sv = ju * uu + jv * uv, ju * uv + jv * vv
-                for j in range(UNKNOWNS):
-                    hessian[i, j] += su * jacobian[0, j] + sv * jacobian[1, j]
-    return hessian, gradient
+                weighted[row, i], weighted[row + 1, i] = ju * uu + jv * uv, ju * uv + jv * vv
+            row += 2
+    return weighted[:row].T @ jacobians[:row], gradient
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")

@@ -66,16 +66,15 @@ def _around(numbers: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _shadowy(image: np.ndarray, numbers: np.ndarray, areas: np.ndarray) -> np.ndarray:
     sums = np.column_stack([np.bincount(numbers.ravel(), channel.ravel()) for channel in cv2.split(image)])
-    colours, brighter, total = sums / np.maximum(areas, 1)[:, None] + 1, np.zeros(len(areas)), np.zeros(len(areas))
-    for beside in _around(numbers, 2):
-        across = (numbers > 0) & (beside != numbers)
-        own, other = numbers[across], beside[across]
-        for dark, light in ((own, other), (other, own)):
-            dimming = colours[dark].sum(1) / colours[light].sum(1)
-            off = np.abs(colours[dark] - dimming[:, None] * colours[light]).sum(1) / colours[dark].sum(1)
-            lit = (dimming > DARKEST_SHADOW) & (dimming < 1) & (off < SAME_HUE) & (areas[light] > areas[dark])
-            brighter += np.bincount(dark, lit, len(areas))
-            total += np.bincount(dark, minlength=len(areas))
+    colours = sums / np.maximum(areas, 1)[:, None] + 1
+    own = np.tile(numbers.ravel(), 2).astype(np.int32)
+    other = np.concatenate([beside.ravel() for beside in _around(numbers, 2)])
+    pairs, lengths = np.unique((own * len(areas) + other)[(own > 0) & (own != other)], return_counts=True)
+    dark, light = np.concatenate([np.divmod(pairs, len(areas)), np.divmod(pairs, len(areas))[::-1]], axis=1)
+    dimming = colours[dark].sum(1) / colours[light].sum(1)
+    off = np.abs(colours[dark] - dimming[:, None] * colours[light]).sum(1) / colours[dark].sum(1)
+    lit = (dimming > DARKEST_SHADOW) & (dimming < 1) & (off < SAME_HUE) & (areas[light] > areas[dark])
+    brighter, total = (np.bincount(dark, np.tile(lengths, 2) * counted, len(areas)) for counted in (lit, 1))
     return brighter > total / 3
 
 

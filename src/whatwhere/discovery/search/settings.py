@@ -19,8 +19,8 @@ class SearchSettings:
     """The error of a pixel that is only darker than its match."""
 
     planes: int = 32
-    plane_step: float = 0.08
-    plane_jump: float = 0.8
+    plane_step: float = 0.055
+    plane_jump: float = 0.55
     depth_prior: float = 0.05
     """The most that a plane pays for disagreeing with the network."""
 

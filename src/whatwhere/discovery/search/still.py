@@ -31,12 +31,14 @@ def sweep_still_world(
     projections = window.projections()
     # Even steps in inverse depth would leave far walls one or two planes; even ratios would skip pixels nearby.
     roots = np.linspace(far**-0.5, near**-0.5, settings.planes, dtype=np.float32)
-    errors = window.errors(projections, window.pixels, roots**-2, worse_side=settings.worse_side)
+    few = np.s_[::2, ::2]  # The fine sweep has every pixel.
+    errors = window.errors(projections, window.pixels[few], roots**-2, worse_side=settings.worse_side)
     if prior is not None:
-        disagreement = np.abs(np.log(prior)[..., None] + 2 * np.log(roots))
+        disagreement = np.abs(np.log(prior[few])[..., None] + 2 * np.log(roots))
         errors += np.minimum(disagreement, PRIOR_WIDTH, out=disagreement) * (settings.depth_prior / PRIOR_WIDTH)
-    planes = cv2.medianBlur(best_planes(errors, settings.plane_step, settings.plane_jump), 5)
-    planes = cv2.bilateralFilter(planes, 7, 1.5, 3)
+    planes = best_planes(errors, settings.plane_step, settings.plane_jump)
+    planes = cv2.resize(planes, window.image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    planes = cv2.bilateralFilter(cv2.medianBlur(planes, 5), 7, 1.5, 3)
     return refine_still_world(window, (roots[0] + planes * (roots[1] - roots[0])) ** -2, settings.worse_side)
 
 
