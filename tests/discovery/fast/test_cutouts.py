@@ -32,3 +32,7 @@ def test_masks_and_centroids_equal_numpy_s_and_an_empty_image_pads():
         own = numbers[0] == number
         assert masks[0, number] == pytest.approx(expit(odds[0]) * binary_dilation(own, np.ones((3, 3))), abs=1e-6)
         assert centroids[0, number - 1] == pytest.approx((rays * depth[0, ..., None])[own].mean(0), abs=1e-5)
+
+
+def test_an_empty_mask_has_an_empty_portrait():
+    assert not portrait(np.full((8, 8, 3), 255, np.uint8), np.zeros((8, 8), bool)).any()
