@@ -1,12 +1,14 @@
 """`speed`: every command and call beside its floor, and the inner loops beside their rivals."""
 
 from dataclasses import asdict
+from functools import partial
 
 from benchmarks.results import Figures, Options, target
 from benchmarks.speed import calls, commands, races
 from benchmarks.speed.inputs import CLIP_FRAMES, PETS_FRAMES, Inputs
+from benchmarks.speed.journal import journal_path, resumed
 from benchmarks.speed.looks import look_speed
-from benchmarks.speed.processes import bare_start
+from benchmarks.speed.processes import Command, bare_start
 from benchmarks.speed.timing import Machine
 
 PARTS = {
@@ -19,20 +21,29 @@ PARTS = {
 
 
 def speed(options: Options) -> Figures:
-    """A quick run has only small inputs, and few commands."""
-    given, machine = Inputs(options), Machine.measure()
-    figures = {name: part(given) for name, part in PARTS.items()}
-    targets = {name: goal for part in figures.values() for name, goal in part.pop("targets").items()}
-    tables = {
-        name: [case.time(machine) for case in cases if case.quick or not options.quick]
-        for name, cases in (("calls", calls.calls(given)), ("commands", commands.commands(given)))
+    """A quick run has only small inputs, and few commands. A run resumes one that did not finish."""
+    given, journal = Inputs(options), journal_path(options)
+    rates = resumed(journal, {"machine": lambda: asdict(Machine.measure())})["machine"]
+    cases = {label: case for label, case in labelled(given).items() if case.quick or not options.quick}
+    lines = {name: partial(part, given) for name, part in PARTS.items()}
+    lines |= {"start": lambda: {"import_torch_seconds": bare_start(with_torch=True)}}
+    lines |= {label: partial(case.time, Machine(**rates)) for label, case in cases.items()}
+    done = resumed(journal, lines)
+    targets = {name: goal for part in PARTS for name, goal in done[part].pop("targets").items()}
+    figures = {
+        "machine": rates | done["start"],
+        **{name: done[name] for name in PARTS if done[name]},
+        **{f"{kind}s": [done[label] for label in cases if label.startswith(kind)] for kind in ("call", "command")},
+        "targets": targets | _targets(given, [done[label] for label in cases]),
     }
-    return {
-        "machine": asdict(machine) | {"import_torch_seconds": bare_start(with_torch=True)},
-        **{name: part for name, part in figures.items() if part},
-        **tables,
-        "targets": targets | _targets(given, tables["calls"] + tables["commands"]),
-    }
+    journal.unlink()  # The next run measures afresh.
+    return figures
+
+
+def labelled(given: Inputs) -> dict[str, calls.Call | Command]:
+    """The lines of both tables."""
+    kinds = {"call": calls.calls(given), "command": commands.commands(given)}
+    return {f"{kind} {case.name}: {case.input}": case for kind, listed in kinds.items() for case in listed}
 
 
 def _targets(given: Inputs, rows: list[Figures]) -> Figures:

@@ -26,7 +26,7 @@ from whatwhere.render.scene import Light
 from whatwhere.sim.single import YCB14, SingleObjectWorld
 
 SPLAT_IMAGES, SPLAT_LAYERS, SPLAT_SHIFT = 4, 4, 0.15  # The background and three objects, each moved by about so much.
-SEARCHED_AT_ONCE = 16
+SEGMENTED, SEARCHED_AT_ONCE = 60, 16
 
 
 def segmenter(given: Inputs) -> Figures:
@@ -34,7 +34,7 @@ def segmenter(given: Inputs) -> Figures:
     fast = inputs.segmenter()
     config = ModelConfig(PaperRecipe(), fast.config.camera, fast.config.scale, fast.config.stride)
     sides = {"fast": fast, "paper": Segmenter(config, build_network(config), "cpu")}
-    images = inputs.images_of(given.rooms(SMALL, given.clips))[:: inputs.CLIP_FRAMES]
+    images = inputs.images_of(given.rooms(SMALL, given.clips))[:: inputs.CLIP_FRAMES][:SEGMENTED]
     figures = median_milliseconds(interleaved(sides, images, turn=10))
     return figures | {
         "targets": {

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.speed.journal import resumed
 from benchmarks.speed.plain import EmbreeRenderer, plain_splat
 from benchmarks.speed.timing import interleaved, operations
+from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera, unproject
 from whatwhere.geometry.splat import splat
 from whatwhere.geometry.viewpoints import look_at
@@ -48,3 +50,11 @@ def test_sides_take_turns_and_the_first_turn_does_not_count():
 
 def test_a_product_counts_a_multiplication_and_an_addition_for_each_term():
     assert operations(lambda: torch.ones(2, 3) @ torch.ones(3, 5)) == 2 * 2 * 3 * 5
+
+
+def test_a_failed_line_holds_up_no_other_and_is_all_that_the_next_run_measures(tmp_path):
+    journal = tmp_path / "speed" / "journal.json"
+    with pytest.raises(WhatwhereError, match=r"These failed: b\."):
+        resumed(journal, {"a": lambda: {"seconds": 1}, "b": lambda: 1 / 0, "c": lambda: {"seconds": 3}})
+    again = resumed(journal, dict.fromkeys("abc", lambda: {"seconds": 2}))
+    assert [line["seconds"] for line in again.values()] == [1, 2, 3]
