@@ -119,3 +119,12 @@ def test_prediction_needs_poses_and_times_that_advance(rooms):
         predictor(replace(first, T_world_camera=None), second, third.T_world_camera)
     with pytest.raises(WhatwhereError, match="not after"):
         predictor(replace(first, time=1.0), replace(second, time=1.0), third.T_world_camera)
+
+
+def test_each_image_is_decoded_once_and_the_error_of_copying_is_numpy_s(rooms):
+    stored, loaded = rooms.clips[0].frames, []
+    frames = [replace(each, load=lambda each=each: loaded.append(each.name) or each.load()) for each in stored]
+    scores = evaluate(Recording([Clip("", frames)]), oracle(rooms, stride=2))
+    assert loaded == [each.name for each in stored]
+    steps = np.diff([each.load() / 255 for each in stored[1:]], axis=0)
+    assert scores.prediction.copy_error == pytest.approx(np.square(steps).mean())

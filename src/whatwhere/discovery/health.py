@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
+import cv2
 import numpy as np
 from jaxtyping import UInt8
 
@@ -23,6 +24,7 @@ SWAMPED = 0.9  # With this share of the pixels called objects, there is no backg
 FEW_OBJECTS = 0.1  # Per image.
 MANY_BODIES = 1.0  # Per frame: more than the search's false alarms, so things do move.
 BODIES_FIGURE = "bodies a frame"  # As the fast learner logs it.
+SQUARES = np.square(np.arange(256, dtype=np.float32) / 255)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,4 +134,5 @@ def check_health(trials: list[Trial], history: list[dict[str, float]]) -> Health
 
 def squared_error(first: UInt8[np.ndarray, "h w 3"], second: UInt8[np.ndarray, "h w 3"]) -> np.ndarray:
     """Each pixel's mean squared difference over its colours, which range from 0 to 1."""
-    return np.square(np.subtract(first, second, dtype=np.float32) / 255).mean(-1)
+    squares = cv2.LUT(cv2.absdiff(first, second), SQUARES)
+    return np.asarray((squares[..., 0] + squares[..., 1] + squares[..., 2]) / 3)  # NumPy's mean is slow on short axes.

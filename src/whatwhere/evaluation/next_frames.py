@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from whatwhere.discovery.health import squared_error
 from whatwhere.discovery.predictor import Cue, Forecast, Predictor
 from whatwhere.evaluation.segmentation import score_masks
 from whatwhere.evaluation.tally import Mean, ratio
-from whatwhere.recordings.recording import Clip, Recording
-from whatwhere.recordings.truth import Truth, read_truth
+from whatwhere.recordings.recording import Clip, Frame, Recording
+from whatwhere.recordings.truth import Truth
 
 
 @dataclass(frozen=True)
@@ -51,37 +51,47 @@ def spread_targets(recording: Recording, limit: int) -> list[tuple[Clip, list[in
     return [(recording.clips[number], indices) for number, indices in chosen.items()]
 
 
-def score_predictions(predictor: Predictor, targets: Sequence[tuple[Clip, list[int]]]) -> PredictionScores:
-    """Predict the given frames of the given clips from the frames before them."""
-    means: dict[str, Mean] = defaultdict(Mean)
-    for clip, indices in targets:
-        truths = read_truth(clip)
-        for cue in predictor.cues(clip, indices):
-            forecast = predictor.forecast(cue.seen, cue.T_world_next, ahead=cue.ahead)
-            actual = clip.frames[cue.index].load()
-            errors = squared_error(forecast.image, actual)
-            means["error"].add(errors.mean())
-            means["copy"].add(squared_error(clip.frames[cue.index - 1].load(), actual).mean())
-            instances = truths[cue.index].instances
-            if instances is not None and instances.any():
-                on_objects = instances > 0
-                still = predictor.forecast(cue.seen.still(), cue.T_world_next, ahead=cue.ahead)
-                means["object"].add(errors[on_objects].mean(), int(on_objects.sum()))
-                means["still"].add(squared_error(still.image, actual)[on_objects].mean(), int(on_objects.sum()))
-            for found, true in _yaw_rates(cue, forecast, truths[cue.earlier], truths[cue.index - 1]):
-                means["yaw"].add(abs(found - true))
-                means["no_yaw"].add(abs(true))
-    return PredictionScores(
-        frames=round(means["error"].weight),
-        error=means["error"].value,
-        copy_error=means["copy"].value,
-        error_ratio=ratio(means["error"].value, means["copy"].value),
-        object_error=means["object"].value,
-        still_object_error=means["still"].value,
-        object_error_ratio=ratio(means["object"].value, means["still"].value),
-        yaw_rate_error_degrees=means["yaw"].value,
-        zero_yaw_rate_error_degrees=means["no_yaw"].value,
-    )
+class PredictionTally:
+    """Gathers one predictor's `PredictionScores`."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+        self._means: dict[str, Mean] = defaultdict(Mean)
+
+    def add(self, cue: Cue, frames: Sequence[Frame], truths: Sequence[Truth]) -> None:
+        """Predict one of a clip's frames, and score that."""
+        means, forecast = self._means, self.predictor.forecast(cue.seen, cue.T_world_next, ahead=cue.ahead)
+        actual, instances = frames[cue.index].load(), truths[cue.index].instances
+        means["error"].add(_mean_error(forecast.image, actual))
+        means["copy"].add(_mean_error(frames[cue.index - 1].load(), actual))
+        if instances is not None and (area := int(np.count_nonzero(on_objects := instances > 0))):
+            still = self.predictor.forecast(cue.seen.still(), cue.T_world_next, ahead=cue.ahead)
+            means["object"].add(_mean_error(forecast.image, actual, on_objects), area)
+            means["still"].add(_mean_error(still.image, actual, on_objects), area)
+        for found, true in _yaw_rates(cue, forecast, truths[cue.earlier], truths[cue.index - 1]):
+            means["yaw"].add(abs(found - true))
+            means["no_yaw"].add(abs(true))
+
+    def scores(self) -> PredictionScores:
+        """The scores of the frames so far."""
+        means = self._means
+        return PredictionScores(
+            frames=round(means["error"].weight),
+            error=means["error"].value,
+            copy_error=means["copy"].value,
+            error_ratio=ratio(means["error"].value, means["copy"].value),
+            object_error=means["object"].value,
+            still_object_error=means["still"].value,
+            object_error_ratio=ratio(means["object"].value, means["still"].value),
+            yaw_rate_error_degrees=means["yaw"].value,
+            zero_yaw_rate_error_degrees=means["no_yaw"].value,
+        )
+
+
+def _mean_error(first: np.ndarray, second: np.ndarray, where: np.ndarray | None = None) -> float:
+    """The mean squared difference of two images' colours, from 0 to 1, over all pixels or those `where` is true."""
+    total = cv2.norm(first, second, cv2.NORM_L2SQR, None if where is None else where.view(np.uint8))
+    return total / 255**2 / (first.size if where is None else 3 * int(np.count_nonzero(where)))
 
 
 def _yaw_rates(cue: Cue, forecast: Forecast, earlier: Truth, current: Truth) -> list[tuple[float, float]]:

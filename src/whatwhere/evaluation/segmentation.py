@@ -39,7 +39,10 @@ def score_masks(true: Integer[np.ndarray, "h w"], found: Integer[np.ndarray, "h 
         raise WhatwhereError(f"True masks have the shape {true.shape}, but found ones {found.shape}.")
     (true_ids, rows), (found_ids, columns) = _numbered(true), _numbered(found)
     shape = (len(true_ids), len(found_ids))
-    overlap = np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+    cells = np.multiply(rows, shape[1], dtype=np.intp)  # The only large array that is made.
+    overlap = np.bincount(np.add(cells, columns, out=cells, dtype=np.intp), minlength=shape[0] * shape[1]).reshape(
+        shape
+    )
     in_true, in_found = overlap.any(1), overlap.any(0)
     true_ids, found_ids, overlap = true_ids[in_true], found_ids[in_found], overlap[in_true][:, in_found]
     iou = overlap / (overlap.sum(1, keepdims=True) + overlap.sum(0, keepdims=True) - overlap)
@@ -63,7 +66,7 @@ def score_masks(true: Integer[np.ndarray, "h w"], found: Integer[np.ndarray, "h 
 def _numbered(masks: Integer[np.ndarray, "h w"]) -> tuple[Integer[np.ndarray, " ids"], Integer[np.ndarray, " pixels"]]:
     """Ascending ids, of which some may not occur, and each pixel's index among them."""
     if masks.dtype.kind in "iu" and masks.min(initial=0) >= 0 and (last := int(masks.max(initial=0))) < FEW_IDS:
-        return np.arange(last + 1), masks.ravel().astype(np.intp)
+        return np.arange(last + 1), masks.ravel()
     return np.unique(masks.ravel(), return_inverse=True)
 
 
@@ -90,4 +93,6 @@ def abs_rel(
     known = np.isfinite(true) & (true > 0)
     if where is not None:
         known &= where
-    return float(np.mean(np.abs(found[known] - true[known]) / true[known])) if known.any() else None
+    if not known.all():
+        true, found = true[known], found[known]
+    return float(np.mean(np.abs(found - true) / true)) if true.size else None

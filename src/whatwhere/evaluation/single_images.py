@@ -6,13 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from jaxtyping import Float
 
 from whatwhere.discovery.segmentation import Segmentation
 from whatwhere.evaluation.segmentation import abs_rel, score_masks
 from whatwhere.evaluation.tally import Mean, ratio
-from whatwhere.geometry.camera import Camera, unproject
+from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.truth import Truth
 
 
@@ -140,6 +139,7 @@ def true_positions(truth: Truth, camera: Camera) -> dict[int, Float[np.ndarray, 
     """The centroid of each object's visible surface in the camera's frame, where the truth gives its depth."""
     if truth.depth is None or truth.instances is None:
         return {}
-    seen = (truth.instances > 0) & (truth.depth > 0)
-    points, ids = unproject(torch.tensor(truth.depth), camera).numpy()[seen], truth.instances[seen]
-    return {int(each): points[ids == each].mean(0, dtype=np.float64) for each in np.unique(ids)}
+    rows, columns = np.divmod(np.flatnonzero((truth.instances > 0) & (truth.depth > 0)), truth.depth.shape[1])
+    ids, z = truth.instances[rows, columns], truth.depth[rows, columns]
+    points = np.array([(columns + 0.5 - camera.cx) / camera.fx * z, (rows + 0.5 - camera.cy) / camera.fy * z, z])
+    return {int(each): points.compress(ids == each, axis=1).mean(1) for each in np.unique(ids)}
