@@ -43,6 +43,11 @@ def test_a_simulated_table_is_searched(built_in_library, tmp_path):
     assert read_exploration(tmp_path).map.named("mug")
 
 
+def test_it_says_when_the_looks_ran_out(tmp_path, capsys):
+    assert explore("mug", "--out", tmp_path, "--looks", 1) == 0
+    assert "still exploring after 1 look. Give more --looks" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

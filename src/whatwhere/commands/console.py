@@ -11,6 +11,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 frame" and "2 frames"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
     """Show a bar on a terminal, and give a function that counts one item."""

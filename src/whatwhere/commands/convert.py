@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import progress, say
+from whatwhere.commands.console import counted, progress, say
 from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
@@ -39,7 +39,7 @@ class Convert:
             for clip in recording.clips:
                 folder = draft / clip.name if len(recording.clips) > 1 else draft
                 write_clip(folder, _counted(clip.frames, advance), read_truth(clip))
-        say(f"Wrote {recording.frame_count} frames to {self.out}.")
+        say(f"Wrote {counted(recording.frame_count, 'frame')} to {self.out}.")
         firsts = [clip.frames[0] for clip in recording.clips]
         if any(frame.camera is None for frame in firsts):
             say("They have no intrinsics, which a moving camera needs: give --intrinsics or --fov-degrees.")

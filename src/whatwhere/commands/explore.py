@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import progress, say
+from whatwhere.commands.console import counted, progress, say
 from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 REPORT = "report.html"
 NOT_FOUND = 4
+UNFINISHED = ("exploring", "learning", "searching", "reaching")
 SIDE = 416  # Pixels of the simulated camera.
 DEFAULT_OBJECTS = ("tea-box", "mug", "can", "house")
 
@@ -81,7 +82,11 @@ class Explore:
             say(f"#{each.id} {'unknown' if each.name is None else repr(each.name)} ({each.confidence:.0%}) at {place}")
         for name in explored.learned:
             say(f"Learned {name}. To rename it: whatwhere library {self.library} --rename {name} NAME")
-        say(f"After {len(explored.steps)} looks: {explored.status}. {explored.reason}".strip())
+        looks = counted(len(explored.steps), "look")
+        if explored.status in UNFINISHED:
+            say(f"It was still {explored.status} after {looks}. Give more --looks to let it finish.")
+        else:
+            say(f"After {looks}: {explored.status}. {explored.reason}".strip())
         say(f"Wrote {self.out / MAP} and {self.out / REPORT}. For a 3D page: whatwhere view {self.out}")
         sought = self.find is not None or self.goal is not None
         return NOT_FOUND if sought and explored.status not in ("found", "arrived") else 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import progress, say
+from whatwhere.commands.console import counted, progress, say
 from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
@@ -64,5 +64,5 @@ class Predict:
                     }
                     files.write_json(path[".json"], listing)
                     advance()
-        say(f"Wrote {total} predictions to {self.out}.")
+        say(f"Wrote {counted(total, 'prediction')} to {self.out}.")
         return 0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import say
+from whatwhere.commands.console import counted, say
 from whatwhere.errors import WhatwhereError
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class Reach:
         agent.set_goal(goal.image, goal.camera)
         episode = agent.run(camera, self.looks)
         poses = [np.asarray(step.observation.T_world_camera) for step in episode.steps]
-        reason = episode.reason if episode.status != "reaching" else f"It had not arrived after {self.looks} looks."
+        late = f"It had not arrived after {counted(self.looks, 'look')}."
+        reason = late if episode.status == "reaching" else episode.reason
         result: dict[str, Any] = {"goal": agent.goal, "status": episode.status, "reason": reason or None, "error": None}
         if goal.T_world_camera is not None:
             degrees = math.degrees(turn_between(poses[-1], goal.T_world_camera))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import say
+from whatwhere.commands.console import counted, say
 from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
@@ -60,7 +60,7 @@ class Recognize:
                     if poses is None:
                         break
         if poses is not None:
-            say(f"Wrote {poses.poses} poses to {self.bop}.")
+            say(f"Wrote {counted(poses.poses, 'pose')} to {self.bop}.")
         return 0
 
     def _bop_file(self, path: Path, recording: "Recording", library: "Library") -> "BopFile":

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from whatwhere.commands import files
-from whatwhere.commands.console import progress, say
+from whatwhere.commands.console import counted, progress, say
 from whatwhere.commands.reading import open_recording
 from whatwhere.commands.workers import in_parallel
 from whatwhere.discovery.segmentation import Segmentation
@@ -94,7 +94,7 @@ def segment(options: "Segment") -> None:
             for result in _exported(clip, results, options, coco, stack):
                 other_views += result.found.depth is not None and not segmenter.knows_view(result.seen.camera)
                 advance()
-    say(f"Wrote the results of {recording.frame_count} frames to {out}.")
+    say(f"Wrote the results of {counted(recording.frame_count, 'frame')} to {out}.")
     if other_views:
         say(
             f"{other_views} of them have another shape or field of view than the model trained on, so their depth "

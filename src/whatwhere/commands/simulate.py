@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import say
+from whatwhere.commands.console import counted, say
 from whatwhere.errors import WhatwhereError
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Simulate:
             raise WhatwhereError("--units gives the units of --meshes. Name some, or leave it out.")
         clips = CLIPS.get(world, SHORT_CLIPS) if self.clips is None else self.clips
         self._write(clips)
-        say(f"Wrote {clips} {'clip' if clips == 1 else 'clips'} to {self.out}.")
+        say(f"Wrote {counted(clips, 'clip')} to {self.out}.")
         return 0
 
     def _write(self, clips: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tyro.conf import Positional
 
-from whatwhere.commands.console import say
+from whatwhere.commands.console import counted, say
 from whatwhere.commands.reading import AS_STORED, ReadingOptions, open_recording
 from whatwhere.errors import WhatwhereError
 
@@ -80,9 +80,10 @@ class Train:
         report = self.out / "report.html"
         write_training_report(report, result, source=str(self.recording))
         for last in result.history[-1:]:
+            steps = counted(round(last["step"]), "step")
             searched = f" and searched {last['frames searched']:.0f} frames" if "frames searched" in last else ""
             shared = f", in {ranks.count} ranks" if ranks.count > 1 else ""
-            say(f"Took {last['step']:.0f} steps{searched} on {result.segmenter.device.type}{shared}.")
+            say(f"Took {steps}{searched} on {result.segmenter.device.type}{shared}.")
         for label, value in health_rows(result.health):
             say(f"{label}: {value}")
         for notice in result.health.notices:
@@ -90,6 +91,7 @@ class Train:
         say(f"Saved the model to {self.out}. Curves and pictures are in {report}.")
         if result.health.failures:
             advice = "Give" if result.segmenter.config.still_camera else "Check the poses, or give"
-            say(f"Learning has failed. {' '.join(result.health.failures)} {advice} more minutes.")
+            more = "minutes" if self.steps is None else "steps or minutes"
+            say(f"Learning has failed. {' '.join(result.health.failures)} {advice} more {more}.")
             return LEARNING_FAILED
         return 0
