@@ -9,6 +9,7 @@ from jaxtyping import Bool, Int
 from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import turn_between, unit
 from whatwhere.recognition.belief import Pose
+from whatwhere.recognition.framing import in_view
 from whatwhere.recognition.limits import Limits, Poses
 from whatwhere.recognition.moves import LEAST_PROGRESS, NEIGHBOURS, Move, Score
 from whatwhere.recognition.orbit import Orbit
@@ -41,7 +42,7 @@ class ListedMoves:
         fresh = np.ones(len(self.views), bool) if may_stay else self._unseen()
         here = same_view(self.views, self.orbit.pose, self.orbit.range) & self._nearest_to(self.orbit.pose)
         fresh &= ~here
-        in_sight = self._in_sight()
+        in_sight = in_view(self.orbit.focus[None], self.views, self.camera)[:, 0]
         liked = np.any([self._nearest_to(pose) for pose in extra], axis=0) if extra else np.zeros_like(fresh)
         stay = Move(self.orbit.pose, self.orbit.pose, stays=True) if may_stay else None
         while len(left := self.rng.permutation(np.flatnonzero(fresh & (self._before != UNREACHED)))):
@@ -70,12 +71,6 @@ class ListedMoves:
     def _unseen(self) -> Bool[np.ndarray, "n"]:
         apart = _apart(self.views[:, None], self.seen, self.orbit.range)
         return ~(apart <= np.minimum(apart.min(axis=0, initial=math.inf), SAME_VIEW)).any(axis=1)
-
-    def _in_sight(self) -> Bool[np.ndarray, "n"]:
-        x, y, z = np.einsum("nij,ni->jn", self.views[:, :3, :3], self.orbit.focus - self.views[:, :3, 3])
-        camera = self.camera
-        across, down = camera.fx * x + camera.cx * z, camera.fy * y + camera.cy * z
-        return (across > 0) & (across < camera.width * z) & (down > 0) & (down < camera.height * z)
 
     def _step(self, index: int) -> Pose | None:
         """The first view of a route whose every view is allowed. Routes are found again round any that is not."""

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Float32
 from scipy.spatial import KDTree
 
 from whatwhere.recognition.capture.support import Plane
-from whatwhere.recognition.fast.track import in_view
+from whatwhere.recognition.framing import in_view
 from whatwhere.workspace.keyframes import Keyframe, parallax
 from whatwhere.workspace.plane_search import Hints, refine_plane, search_plane
 from whatwhere.workspace.scene_map import Cloud

@@ -9,6 +9,7 @@ from scipy.special import entr, expit
 
 from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import unit
+from whatwhere.recognition.framing import half_view
 from whatwhere.recognition.limits import Poses
 from whatwhere.workspace.coverage import Coverage
 from whatwhere.workspace.mapper import Mapper
@@ -70,8 +71,8 @@ class Interest:
 
 
 def facing(thing: Thing, camera: Camera) -> Focus:
-    half_view = min(camera.width / camera.fx, camera.height / camera.fy) / 2
-    return Focus(thing.place.centre, thing.place.radius * math.hypot(1, 1 / (FRAME_SHARE * half_view)), thing)
+    radii = math.hypot(1, 1 / (FRAME_SHARE * half_view(camera)))
+    return Focus(thing.place.centre, thing.place.radius * radii, thing)
 
 
 def teaching_gains(thing: Thing, mapper: Mapper, views: Poses, camera: Camera) -> Float[np.ndarray, " n"]:

@@ -14,8 +14,9 @@ from whatwhere.recognition.fast.planning import Foresight
 from whatwhere.recognition.fast.proposals import TemplateIndex
 from whatwhere.recognition.fast.scanning import Finding, scan
 from whatwhere.recognition.fast.sightings import BROAD, LARGE_LIBRARY, QUICK
-from whatwhere.recognition.fast.track import Track, in_view
+from whatwhere.recognition.fast.track import Track
 from whatwhere.recognition.fixation import Fixation, Retina
+from whatwhere.recognition.framing import half_view, in_view
 from whatwhere.recordings.observation import Observation
 
 SURE = 0.98
@@ -89,8 +90,8 @@ class FastInference:
         camera, pose = self._seen.camera, np.asarray(self._seen.T_world_camera)
         if self._track is None or camera is None:
             return pose[:3, 3] + pose[:3, 2], 1.0
-        half_view = min(camera.width / camera.fx, camera.height / camera.fy) / 2
-        return self._track.place, self._track.best.column.surface.radius * np.hypot(1, 1 / (FRAME_SHARE * half_view))
+        radii = np.hypot(1, 1 / (FRAME_SHARE * half_view(camera)))
+        return self._track.place, self._track.best.column.surface.radius * radii
 
     def goal_pose(self) -> Pose | None:
         """None until the goal's object is attended to."""

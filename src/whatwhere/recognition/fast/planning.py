@@ -12,7 +12,8 @@ from whatwhere.geometry.viewpoints import look_at, turn_between, unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.hypotheses import Hypothesis
 from whatwhere.recognition.fast.imagining import are_twins, difference, imagined
-from whatwhere.recognition.fast.track import Track, in_view
+from whatwhere.recognition.fast.track import Track
+from whatwhere.recognition.framing import half_view, in_view
 
 RIVALS = 4
 WORTH_IMAGINING = 0.05  # The probability of a known object below which it does not matter which.
@@ -51,10 +52,9 @@ class Foresight:
         gazes, distances = unit(offsets), np.maximum(np.linalg.norm(offsets, axis=1), 1e-9)
         nearness = (gazes @ np.array([look.gaze for look in track.looks]).T).max(axis=1)
         novelty = 1 - np.exp(-(1 - nearness.clip(max=1)) / 0.25)
-        half_view = min(camera.width / camera.fx, camera.height / camera.fy) / 2
         spread = track.best.column.surface.radius / distances
-        clarity = np.minimum(half_view / spread, 1) * np.tanh(2 * spread * camera.fx / CLEAR_PIXELS)
-        clarity *= (gazes * T_world_camera[:, :3, 2]).sum(axis=1) > math.cos(math.atan(half_view))
+        clarity = np.minimum(half_view(camera) / spread, 1) * np.tanh(2 * spread * camera.fx / CLEAR_PIXELS)
+        clarity *= (gazes * T_world_camera[:, :3, 2]).sum(axis=1) > math.cos(math.atan(half_view(camera)))
         clarity *= track.best.column.surface.familiarity(-gazes @ track.best.T_world_surface[:3, :3])
 
         # An object that only looks like the known one may be nearer or farther, and so out of the next frame.

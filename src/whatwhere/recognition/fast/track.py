@@ -14,6 +14,7 @@ from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.hypotheses import Hypothesis, Look
 from whatwhere.recognition.fast.imagining import are_twins
 from whatwhere.recognition.fast.sightings import SAME_POSE, Sighting
+from whatwhere.recognition.framing import in_view
 
 MOST_LOOKS = 4
 SAME_VIEW = math.radians(10)  # A look this near to a remembered one replaces it, since their errors are the same.
@@ -134,13 +135,6 @@ class Track:
         was, now = ranges * last.target.fixation.spread, along * look.target.fixation.spread
         # A long object's silhouette may be several times smaller from its end.
         return float((aside / np.maximum(was, now) + np.abs(np.log(now / was)) / 3).min())
-
-
-def in_view(points: Float[np.ndarray, "m 3"], T_world_camera: Float[np.ndarray, "n 4 4"], camera: Camera) -> np.ndarray:
-    """For each view, which points fall in its frame."""
-    x, y, z = np.einsum("nmi,nij->jnm", points - T_world_camera[:, None, :3, 3], T_world_camera[:, :3, :3])
-    u, v = camera.fx * x + camera.cx * z, camera.fy * y + camera.cy * z
-    return (u > 0) & (u < camera.width * z) & (v > 0) & (v < camera.height * z)
 
 
 def _same(a: Hypothesis, b: Hypothesis) -> bool:

@@ -15,6 +15,7 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import turn_between, unit
 from whatwhere.recognition.belief import Belief, Pose
 from whatwhere.recognition.fixation import Fixation, Retina
+from whatwhere.recognition.framing import in_view
 from whatwhere.recognition.paper import planning
 from whatwhere.recognition.paper.anchor import Anchor
 from whatwhere.recognition.paper.column import Column
@@ -153,7 +154,8 @@ class PaperInference:
         fixations = [STRAIGHT_AHEAD]
         if self._looks:
             turn = T_world_camera[:3, :3].T @ self._anchor().facing(T_world_camera[:3, 3])[:3, :3]
-            if turn_between(turn, np.eye(3)) > SLIGHT_TURN and _in_view(turn[:, 2], retina.camera):
+            in_frame = in_view(turn[None, :, 2], np.eye(4)[None], retina.camera).item()
+            if in_frame and turn_between(turn, np.eye(3)) > SLIGHT_TURN:
                 fixations.append(Fixation(turn, STRAIGHT_AHEAD.spread))
         images, best = self._ensemble.images(retina, fixations), 0
         if len(fixations) > 1:
@@ -202,8 +204,3 @@ class PaperInference:
         now, still = look.posteriors[index], stays[:, None]
         moved = planning.predict(column.network, now, moves.to(column.device))
         return Gaussian(now.mean.where(still, moved.mean), now.log_variance.where(still, moved.log_variance))
-
-
-def _in_view(direction: Float[np.ndarray, "3"], camera: Camera) -> bool:
-    x, y, z = camera.matrix().numpy() @ direction
-    return bool(0 < x < camera.width * z and 0 < y < camera.height * z)
