@@ -9,7 +9,8 @@ from tests.explorations import AWKWARD_NAMES, NO_POINTS, awkwardly_named, bare, 
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.observation import Observation
 from whatwhere.report.exploration import exploration_overview, exploration_sections, write_exploration_report
-from whatwhere.report.exploration_shapes import Stage, edges_in_image, label
+from whatwhere.report.exploration_shapes import Stage, edges_in_image
+from whatwhere.report.words import label
 from whatwhere.workspace.scene_map import MappedObject
 
 pytestmark = pytest.mark.filterwarnings("error")

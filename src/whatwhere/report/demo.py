@@ -7,7 +7,7 @@ from PIL import Image
 
 from whatwhere.evaluation.evaluate import Scores
 from whatwhere.report.page import Section, write_page
-from whatwhere.report.pictures import Picture, depth_picture, flow_picture, overlay
+from whatwhere.report.pictures import Picture, depth_picture, forecast_pictures, overlay
 from whatwhere.report.plots import overview
 from whatwhere.report.scenes import Scene
 from whatwhere.report.scores import score_rows
@@ -38,7 +38,7 @@ def discovery_sections(scenes: Sequence[Scene], scores: Scores) -> list[Section]
             "The next frame",
             "From two frames and the camera's next pose: pixels move with the camera and their objects, and a second "
             "network imagines what they uncover.",
-            grid=[*map(_prediction, scenes)],
+            grid=[{"Image": each.image} | forecast_pictures(each.forecast, each.following) for each in scenes],
         ),
     ]
 
@@ -51,14 +51,3 @@ def _beside(scene: Scene) -> dict[str, Picture]:
     if scene.truth.depth is not None:
         row["True depth"] = depth_picture(scene.truth.depth)
     return row
-
-
-def _prediction(scene: Scene) -> dict[str, Picture]:
-    return {
-        "Image": scene.image,
-        "Flow": flow_picture(scene.forecast.flow),
-        "Warped": scene.forecast.warped,
-        "Imagined": scene.forecast.imagined,
-        "Predicted next": scene.forecast.image,
-        "Actual next": scene.following,
-    }

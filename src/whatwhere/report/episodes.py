@@ -14,6 +14,7 @@ from whatwhere.recognition.agent import Episode, Step
 from whatwhere.recognition.belief import Belief
 from whatwhere.report.pictures import Picture
 from whatwhere.report.plots import FAINT, INK, LINE, figure_pixels
+from whatwhere.report.words import short_name
 
 MOST_LOOKS = 8
 MOST_NAMES = 4
@@ -80,8 +81,7 @@ def _bars(axes: Axes, belief: Belief, names: Sequence[str | None]) -> None:
         probability = belief.probabilities.get(name, 0.0)
         colour = LINE if name == belief.name else FAINT
         axes.barh(row, probability, height=0.85, color=colour, alpha=0.4 if name == belief.name else 1.0)
-        label = "unknown" if name is None else ascii(name)[1:-1] if not name.isprintable() else name
-        label = label if len(label) <= LONGEST_NAME else label[: LONGEST_NAME - 1] + "…"
+        label = short_name(name, LONGEST_NAME)
         axes.text(0.02, row, label, fontsize=8.5, color=INK, va="center", parse_math=False)
         axes.text(0.98, row, f"{probability:.0%}", fontsize=8.5, color=INK, va="center", ha="right")
     axes.set(xlim=(0, 1), ylim=(max(len(names), MOST_NAMES) - 0.4, -0.6))

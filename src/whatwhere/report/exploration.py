@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from whatwhere.report.exploration_figures import UNITS, exploration_overview, looks_picture, map_picture
-from whatwhere.report.exploration_shapes import lengths, printable, shown_name, spread, uncertainty
+from whatwhere.report.exploration_shapes import spread
 from whatwhere.report.page import Section, write_page
+from whatwhere.report.words import lengths, printable, shown_name, uncertainty
 from whatwhere.workspace.scene_map import Exploration, MappedObject
 
 __all__ = ["exploration_overview", "exploration_sections", "write_exploration_report"]

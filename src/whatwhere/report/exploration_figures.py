@@ -17,11 +17,11 @@ from matplotlib.transforms import Bbox
 from scipy.spatial import ConvexHull, QhullError
 
 from whatwhere.geometry.viewpoints import unit
-from whatwhere.report.exploration_shapes import Stage, box_edges, edges_in_image, label, spacing, spread
+from whatwhere.report.exploration_shapes import Stage, box_edges, edges_in_image, spacing, spread
 from whatwhere.report.pictures import Picture, id_colours
 from whatwhere.report.plots import INK, LINE, PAPER, figure_pixels
-from whatwhere.workspace.map_file import posed, shrunk
-from whatwhere.workspace.scene_map import Cloud, Exploration, MappedObject, Step
+from whatwhere.report.words import label
+from whatwhere.workspace.scene_map import Cloud, Exploration, MappedObject, Step, posed, shrunk
 
 DPI, HEIGHT, HEADER, FOOTER, GAP = 130, 4.9, 0.38, 0.36, 0.06  # Lengths are inches.
 LOOK_PIXELS, LOOK_SHAPES = 800, (0.5, 2.0)  # The longest side that is drawn, and the limits of width over height.

@@ -1,7 +1,5 @@
-"""What every picture of an exploration needs: an upright frame, and its objects as lines and words."""
+"""What every picture of an exploration needs: an upright frame, and its objects as lines."""
 
-import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -13,13 +11,10 @@ from scipy.spatial import KDTree
 from whatwhere.geometry.viewpoints import look_at, unit
 from whatwhere.recognition.belief import Pose
 from whatwhere.recordings.observation import Observation
-from whatwhere.workspace.map_file import posed
-from whatwhere.workspace.scene_map import MappedObject, Step
+from whatwhere.workspace.scene_map import MappedObject, Step, posed
 
 CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = np.array([(a, b) for a, b in combinations(CORNERS, 2) if np.count_nonzero(a != b) == 1])
-UNKNOWN = "unknown"
-LONGEST_LABEL = 22
 LEAST_AGREEMENT = 0.1  # The length of the cameras' mean up, under which it means nothing.
 NEAR = 1e-3  # Where edges that pass the camera are cut, as a share of their box's distance and size.
 SPACING_SAMPLES, SPACING_NEIGHBOURS = 200, 6
@@ -96,42 +91,3 @@ def spacing(points: Float[np.ndarray, "n d"]) -> float:
 def spread(count: int, most: int) -> list[int]:
     """Up to `most` indices below `count`, evenly spaced, with the last among them."""
     return np.linspace(count - 1, 0, min(count, most)).round().astype(int)[::-1].tolist()
-
-
-def uncertainty(mapped: MappedObject) -> str:
-    """The standard deviations of its position and its turn, each in its worst direction."""
-    turn, shift = (
-        math.sqrt(max(np.linalg.eigvalsh(block)[-1], 0))
-        for block in (mapped.covariance[:3, :3], mapped.covariance[3:, 3:])
-    )
-    text = "±" + np.format_float_positional(shift, precision=2, fractional=False, trim="-")
-    return text if mapped.T_world_object is None else f"{text}, ±{math.degrees(turn):.1f}°"
-
-
-def lengths(values: Float[np.ndarray, " n"], mapped: MappedObject, separator: str = ", ") -> str:
-    """To between a thousandth and a hundredth of the object's size, whatever the unit."""
-    decimals = max(0, 2 - math.floor(math.log10(np.linalg.norm(mapped.size) or 1.0)))
-    return separator.join(f"{value:z.{decimals}f}" for value in values)
-
-
-def printable(text: str) -> str:
-    """With control characters, line breaks and undecodable bytes spelt out."""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") else c for c in text)
-
-
-def shown_name(name: str | None) -> str:
-    """An object that someone has named "unknown" gets quotes, to tell it from one that is."""
-    if name is None:
-        return UNKNOWN
-    return f"“{printable(name)}”" if name.strip().casefold() == UNKNOWN else printable(name)
-
-
-def label(mapped: MappedObject, among: Sequence[MappedObject]) -> str:
-    """Its name in short, and its id if another object's reads the same."""
-
-    def short(each: MappedObject) -> str:
-        name = shown_name(each.name)
-        return name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…"
-
-    text = short(mapped)
-    return f"{text} #{mapped.id}" if sum(short(each) == text for each in among) > 1 else text

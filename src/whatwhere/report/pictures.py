@@ -1,9 +1,14 @@
 """Masks, depth and flow as colour images."""
 
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
 from jaxtyping import Float, Integer, UInt8
 from numba import njit
+
+if TYPE_CHECKING:
+    from whatwhere.discovery.predictor import Forecast
 
 Picture = UInt8[np.ndarray, "h w 3"]
 
@@ -91,3 +96,14 @@ def flow_picture(flow: Float[np.ndarray, "h w 2"]) -> Picture:
     saturation = (speed / max(np.percentile(speed, 99), STILL_FLOW)).clip(0, 1)
     hsv = np.stack([np.degrees(np.arctan2(y, x)) % 360, saturation, np.ones_like(speed)], axis=-1)
     return (cv2.cvtColor(hsv.astype(np.float32), cv2.COLOR_HSV2RGB) * 255).astype(np.uint8)
+
+
+def forecast_pictures(forecast: "Forecast", following: Picture) -> dict[str, Picture]:
+    """By their titles: the parts of a predicted frame, the frame itself, and the one that came."""
+    return {
+        "Flow": flow_picture(forecast.flow),
+        "Warped": forecast.warped,
+        "Imagined": forecast.imagined,
+        "Predicted next": forecast.image,
+        "Actual next": following,
+    }

@@ -6,7 +6,7 @@ from whatwhere.discovery.health import Health, Trial
 from whatwhere.discovery.model import recipe_name
 from whatwhere.discovery.train import TrainingResult
 from whatwhere.report.page import Section, write_page
-from whatwhere.report.pictures import Picture, depth_picture, flow_picture, overlay
+from whatwhere.report.pictures import Picture, depth_picture, forecast_pictures, overlay
 from whatwhere.report.plots import curves
 
 SHOWN_TRIALS = 8
@@ -28,14 +28,7 @@ def _pictures(trial: Trial) -> dict[str, Picture]:
     row = {"Image": trial.current, "Objects": overlay(trial.current, trial.found.masks)}
     if trial.forecast is None or trial.following is None or trial.found.depth is None:
         return row
-    return row | {
-        "Depth": depth_picture(trial.found.depth),
-        "Flow": flow_picture(trial.forecast.flow),
-        "Warped": trial.forecast.warped,
-        "Imagined": trial.forecast.imagined,
-        "Predicted next": trial.forecast.image,
-        "Actual next": trial.following,
-    }
+    return row | {"Depth": depth_picture(trial.found.depth)} | forecast_pictures(trial.forecast, trial.following)
 
 
 def write_training_report(path: Path, result: TrainingResult, *, source: str) -> None:

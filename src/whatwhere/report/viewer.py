@@ -14,22 +14,11 @@ import viser
 from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.report.exploration_shapes import (
-    Stage,
-    box_edges,
-    edges_in_image,
-    label,
-    lengths,
-    printable,
-    shown_name,
-    spacing,
-    spread,
-    uncertainty,
-)
+from whatwhere.report.exploration_shapes import Stage, box_edges, edges_in_image, spacing, spread
 from whatwhere.report.page import render
 from whatwhere.report.pictures import Picture, id_colours
-from whatwhere.workspace.map_file import posed, shrunk
-from whatwhere.workspace.scene_map import Cloud, MappedObject, Step
+from whatwhere.report.words import label, lengths, printable, shown_name, uncertainty
+from whatwhere.workspace.scene_map import Cloud, MappedObject, Step, posed, shrunk
 
 HOST, USUAL_PORT = "127.0.0.1", 8080
 MOST_FRUSTA, THUMBNAIL = 40, 128

@@ -8,8 +8,8 @@ from whatwhere.geometry.camera import unproject
 from whatwhere.recordings.observation import Observation
 from whatwhere.recordings.recording import Frame
 from whatwhere.report.pictures import overlay
-from whatwhere.workspace.map_file import PICTURE_SIDE, posed, shrunk
-from whatwhere.workspace.scene_map import Cloud, SceneMap, Step
+from whatwhere.workspace.map_file import PICTURE_SIDE
+from whatwhere.workspace.scene_map import Cloud, SceneMap, Step, posed, shrunk
 
 CLOUD_SIDE = 160  # Points along the image's longer side.
 

@@ -18,12 +18,12 @@ from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.support import Plane
-from whatwhere.recordings.images import read_image, resize_image
+from whatwhere.recordings.images import read_image
 from whatwhere.recordings.observation import Observation
 from whatwhere.recordings.poses import RIGID_TOLERANCE, parse_poses
 from whatwhere.recordings.text import QUOTED, fields_of, read_json
 from whatwhere.training.storage import staged
-from whatwhere.workspace.scene_map import Cloud, Exploration, MappedObject, SceneMap, Status, Step
+from whatwhere.workspace.scene_map import Cloud, Exploration, MappedObject, SceneMap, Status, Step, posed, shrunk
 
 FORMAT_VERSION = 1
 MAP, ARRAYS = FILES = ("map.json", "map.npz")
@@ -88,21 +88,6 @@ def read_exploration(folder: str | Path) -> Exploration:
             raise ValueError('"learned" must hold only names')
         steps.append(Step(last.observation, final, last.status))
         return Exploration(tuple(steps), _status(document), _field(document, "reason", str), tuple(learned))
-
-
-def posed(observation: Observation) -> tuple[Camera, Pose]:
-    """The intrinsics and the pose, which every look of an exploration has."""
-    if observation.camera is None or observation.T_world_camera is None:
-        raise WhatwhereError("Every look of an exploration needs intrinsics and a camera pose.")
-    return observation.camera, np.asarray(observation.T_world_camera, np.float64)
-
-
-def shrunk(observation: Observation, side: int) -> Observation:
-    """The same posed view, with neither side longer than `side`."""
-    camera, T_world_camera = posed(observation)
-    scale = min(1.0, side / max(camera.width, camera.height))
-    size = (max(1, round(scale * camera.width)), max(1, round(scale * camera.height)))
-    return Observation(resize_image(observation.image, *size), camera.resized(*size), T_world_camera)
 
 
 def _cloud_arrays(maps: list[SceneMap], origin: np.ndarray) -> tuple[dict[str, np.ndarray], dict[Cloud, str]]:

@@ -23,7 +23,7 @@ from whatwhere.workspace.pieces import Pieces
 from whatwhere.workspace.places import Place, triangulate
 from whatwhere.workspace.plane_search import Hints, usual_normal
 from whatwhere.workspace.ranging import Ranging
-from whatwhere.workspace.scene_map import SceneMap
+from whatwhere.workspace.scene_map import SceneMap, posed
 from whatwhere.workspace.spotting import spot
 from whatwhere.workspace.thing import FORGOTTEN, Thing
 from whatwhere.workspace.view import Mask, View
@@ -32,10 +32,8 @@ from whatwhere.workspace.visibility import clarity
 MOST_PIXELS = 640 * 480  # Things keep their looks, so larger ones are shrunk.
 CLEAR, WHOLE = 0.5, 0.85  # The clarity of a look that can speak against a thing, and of one to learn from.
 STRANGER_FAILURES, RETRY_LOOKS = 2.5, 4  # After so many, the columns try a thing only in one of so many looks.
-WIDER, WIDEST = (
-    1.9,
-    0.45,
-)  # An unknown thing may be only a part, so it is also outlined this much wider; up to a spread.
+WIDER = 1.9  # An unknown thing may be only a part, so it is also outlined this much wider...
+WIDEST = 0.45  # ...up to this spread.
 MOST_DEPARTED = 100
 PATIENCE = 100  # Looks after which a thing that was never mapped is forgotten.
 
@@ -138,11 +136,10 @@ class Mapper:
         return SceneMap(tuple(objects), self.ground.plane, self.ground.cloud)
 
     def _view(self, seen: Observation) -> View:
-        assert seen.camera is not None
-        assert seen.T_world_camera is not None
-        camera = seen.camera.shrunk(MOST_PIXELS)
+        full, T_world_camera = posed(seen)
+        camera = full.shrunk(MOST_PIXELS)
         image = resize_image(seen.image, camera.width, camera.height)
-        key = Keyframe.small(image, camera, seen.T_world_camera)
+        key = Keyframe.small(image, camera, T_world_camera)
         self._first = key if self._step == 1 else self._first
         found = self.segmenter(key.image, key.camera)
         named = [thing for thing in self.things if thing.name is not None and thing.is_mapped]

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.capture.support import Plane
 from whatwhere.recognition.inputs import as_pose
@@ -87,13 +89,12 @@ class Step:
     @classmethod
     def of(cls, seen: Observation, scene: SceneMap, status: Status) -> "Step":
         """With its own copy of the image, since drivers reuse their buffers. A large one is shrunk, boxes and all."""
-        assert seen.camera is not None
-        assert seen.T_world_camera is not None
-        camera = seen.camera.shrunk(STEP_PIXELS)
+        full, T_world_camera = posed(seen)
+        camera = full.shrunk(STEP_PIXELS)
         image = resize_image(as_image(seen.image), camera.width, camera.height).copy()
-        scale = np.tile([camera.width / seen.camera.width, camera.height / seen.camera.height], 2)
+        scale = np.tile([camera.width / full.width, camera.height / full.height], 2)
         objects = tuple(replace(each, box=each.box and tuple((scale * each.box).tolist())) for each in scene.objects)
-        return cls(Observation(image, camera, as_pose(seen.T_world_camera)), replace(scene, objects=objects), status)
+        return cls(Observation(image, camera, as_pose(T_world_camera)), replace(scene, objects=objects), status)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,3 +112,18 @@ class Exploration:
     def map(self) -> SceneMap:
         """After the last look."""
         return self.steps[-1].map
+
+
+def posed(observation: Observation) -> tuple[Camera, Pose]:
+    """The intrinsics and the pose, which every look of an exploration has."""
+    if observation.camera is None or observation.T_world_camera is None:
+        raise WhatwhereError("Every look of an exploration needs intrinsics and a camera pose.")
+    return observation.camera, np.asarray(observation.T_world_camera, np.float64)
+
+
+def shrunk(observation: Observation, side: int) -> Observation:
+    """The same posed view, with neither side longer than `side`."""
+    camera, T_world_camera = posed(observation)
+    scale = min(1.0, side / max(camera.width, camera.height))
+    size = (max(1, round(scale * camera.width)), max(1, round(scale * camera.height)))
+    return Observation(resize_image(observation.image, *size), camera.resized(*size), T_world_camera)

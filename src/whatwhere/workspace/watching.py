@@ -10,7 +10,7 @@ from whatwhere.recordings.check.verdict import require_agreement
 from whatwhere.recordings.observation import Observation
 from whatwhere.recordings.recording import Recording
 from whatwhere.workspace.explorer import Explorer
-from whatwhere.workspace.scene_map import Exploration, Status, Step
+from whatwhere.workspace.scene_map import Exploration, Status, Step, posed
 
 
 def watch(
@@ -39,10 +39,8 @@ def watch(
         require_agreement(recording)
     steps = []
     for frame in chosen:
-        assert frame.camera is not None
-        assert frame.T_world_camera is not None
         seen = Observation(frame.load(), frame.camera, frame.T_world_camera)
-        steps.append(Step.of(seen, explorer.observe(seen.image, frame.camera, frame.T_world_camera), "exploring"))
+        steps.append(Step.of(seen, explorer.observe(seen.image, *posed(seen)), "exploring"))
         on_look()
     learned = explorer.learn_unknown() if explorer.learns else []
     status: Status = "done"
