@@ -119,6 +119,14 @@ def test_it_goes_to_the_best_view_and_then_plans_no_more():
     assert [step.imagined[0, 0, 0] for step in episode.steps] == [1, 1]  # The second came before its look.
 
 
+def test_a_goal_outlasts_the_buffer_that_it_came_in():
+    recipe, buffer = Recipe(goal=view((1, 0, 0))), np.full_like(IMAGE, 200)
+    (agent := Agent(recipe)).set_goal(buffer)
+    buffer[:] = 50  # The driver's next frame.
+    agent.observe(buffer, CAMERA, view((0, 1, 0)))
+    assert (recipe.preferred.image == 200).all()
+
+
 def test_sampling_beats_chance():
     def miss(policy):
         agents = [Agent(Recipe(), seed=seed, policy=policy) for seed in range(40)]

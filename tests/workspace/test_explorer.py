@@ -102,6 +102,7 @@ def test_a_goal_view_is_reached_in_bounded_steps(built_in_library):
     image, goal = world.goal(0, np.random.default_rng(0))
     explorer = explorer_for(world, built_in_library, max_step=0.1)
     assert explorer.set_goal(image) == "mug"
+    image[:] = 0  # As a driver would reuse its buffer.
     run = explorer.run(world, 80)
     path = np.array([step.observation.T_world_camera[:3, 3] for step in run.steps])
     assert (run.status, world.collisions) == ("arrived", 0)

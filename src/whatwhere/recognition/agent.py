@@ -1,7 +1,7 @@
 """An agent that chooses where to look: to name an object, or to see it as a goal image does."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import UInt8
@@ -9,9 +9,18 @@ from jaxtyping import UInt8
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Belief, Pose
-from whatwhere.recognition.inputs import ImageLike, PoseLike, as_camera, as_observation, as_pose, assumed_camera
+from whatwhere.recognition.inputs import (
+    ImageLike,
+    PoseLike,
+    as_camera,
+    as_observation,
+    as_pose,
+    assumed_camera,
+    kept,
+    take_look,
+)
 from whatwhere.recognition.limits import Limits
-from whatwhere.recognition.planner import Plan, Planner, Policy, Status, Tolerance
+from whatwhere.recognition.planner import Plan, Planner, Policy, Status, Tolerance, check_choosing
 from whatwhere.recordings.observation import MovingCamera, Observation
 
 if TYPE_CHECKING:
@@ -52,12 +61,9 @@ class Agent:
         arrival_shift: float = Tolerance.shift,
     ) -> None:
         """Arrival is within `arrival_turn` radians of the goal pose, and `arrival_shift` of its range."""
-        if policy not in get_args(Policy):
-            raise WhatwhereError(f"There is no policy {policy!r}. Choose one of: {', '.join(get_args(Policy))}.")
+        check_choosing(policy, seed)
         if not (arrival_turn > 0 and arrival_shift > 0):
             raise WhatwhereError(f"Tolerances of arrival must be positive, not {arrival_turn} and {arrival_shift}.")
-        if seed < 0:
-            raise WhatwhereError(f"The seed must not be negative, but is {seed}.")
         if limits is not None and not isinstance(limits, Limits):
             raise WhatwhereError(f"The limits must be a whatwhere.Limits, not {type(limits).__name__}.")
         self.library, self._limits = library, limits or Limits()
@@ -132,7 +138,7 @@ class Agent:
 
     def set_goal(self, image: ImageLike, camera: Camera | None = None, mask: ImageLike | None = None) -> str | None:
         """Steer towards this view from now on, and name its object. The default camera is the one that looks."""
-        goal = as_observation(image, camera, None, mask)
+        goal = kept(as_observation(image, camera, None, mask))
         if self._last is not None and not _is_placed(self._last):
             self.reset()
         self._goal = goal
@@ -155,11 +161,7 @@ class Agent:
         while len(steps) < looks and (self._plan.view is not None or not steps):
             if self._plan.view is not None:
                 moving_camera.move_to(self._plan.view.copy())
-            given = moving_camera.look()
-            if not isinstance(given, Observation) or not _is_placed(given):
-                raise WhatwhereError("A camera's look() must give an Observation with a camera and a T_world_camera.")
-            seen = as_observation(given.image, given.camera, given.T_world_camera, given.mask)
-            seen = replace(seen, image=seen.image.copy())  # Drivers reuse their buffers.
+            seen = take_look(moving_camera, masked=True)
             expected = None if self._last is None else self.imagine(_pose_of(seen), seen.camera)
             belief = self.observe(seen.image, seen.camera, seen.T_world_camera, seen.mask)
             steps.append(Step(seen, belief, self.imagine(_pose_of(seen)) if expected is None else expected))

@@ -1,6 +1,7 @@
 """Callers' images, masks and poses, checked and converted."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Pose
 from whatwhere.recordings.images import as_image
 from whatwhere.recordings.native import parse_poses
-from whatwhere.recordings.observation import Observation
+from whatwhere.recordings.observation import MovingCamera, Observation
 
 ASSUMED_FIELD_OF_VIEW = math.radians(50)  # Across the longer side: an ordinary lens.
 SMALLEST_SIDE = 8  # Pixels.
@@ -37,6 +38,19 @@ def as_observation(
         )
     pose = None if T_world_camera is None else as_pose(T_world_camera)
     return Observation(pixels, camera, pose, None if mask is None else _as_mask(mask, width, height))
+
+
+def kept(seen: Observation) -> Observation:
+    """With its own copy of the image, since drivers reuse their buffers."""
+    return replace(seen, image=seen.image.copy())
+
+
+def take_look(moving_camera: MovingCamera, *, masked: bool) -> Observation:
+    """What a caller's camera sees now, with intrinsics and a pose. Its mask counts only if `masked`."""
+    given = moving_camera.look()
+    if not isinstance(given, Observation) or given.camera is None or given.T_world_camera is None:
+        raise WhatwhereError("A camera's look() must give an Observation with a camera and a T_world_camera.")
+    return kept(as_observation(given.image, given.camera, given.T_world_camera, given.mask if masked else None))
 
 
 def as_camera(camera: object) -> Camera:

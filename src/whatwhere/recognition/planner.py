@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
+from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import turn_between
 from whatwhere.recognition.belief import Belief, Inference, Pose
@@ -40,6 +41,18 @@ class Tolerance:
     turn: float = math.radians(1.5)
     shift: float = 0.02
     """As a share of the goal's distance from the object."""
+
+    def admits(self, turn: float, shift: float, distance: float) -> bool:
+        """Whether a camera so far from a goal, which lies `distance` from the object, has arrived."""
+        return turn <= self.turn and shift <= self.shift * distance
+
+
+def check_choosing(policy: Policy, seed: int) -> None:
+    """Refuse a policy or a seed with which no views could be chosen."""
+    if policy not in get_args(Policy):
+        raise WhatwhereError(f"There is no policy {policy!r}. Choose one of: {', '.join(get_args(Policy))}.")
+    if seed < 0:
+        raise WhatwhereError(f"The seed must not be negative, but is {seed}.")
 
 
 class Planner:
@@ -95,9 +108,9 @@ class Planner:
                 return Plan("unreachable", reason="No reachable view is left.")
             return Plan("arrived") if move.stays and belief.sure else Plan("reaching", move.step)
         moves = self._moves()
-        turn, shift = turn_between(goal, self._pose), np.linalg.norm(goal[:3, 3] - self._pose[:3, 3])
+        turn, shift = float(turn_between(goal, self._pose)), float(np.linalg.norm(goal[:3, 3] - self._pose[:3, 3]))
         distance = float(np.linalg.norm(goal[:3, 3] - moves.orbit.focus))
-        if belief.sure and turn <= self.tolerance.turn and shift <= self.tolerance.shift * distance:
+        if belief.sure and self.tolerance.admits(turn, shift, distance):
             return Plan("arrived")
         if not belief.sure or self.policy == "random":
             # The goal competes with views that would settle the doubt, unless a look from there has failed to.

@@ -1,7 +1,6 @@
 """One agent for a whole table."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
@@ -12,16 +11,16 @@ from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.fast.goal import Goal
 from whatwhere.recognition.fast.inference import Ensemble
-from whatwhere.recognition.inputs import ImageLike, PoseLike, as_observation, assumed_camera
+from whatwhere.recognition.inputs import ImageLike, PoseLike, as_observation, assumed_camera, kept, take_look
 from whatwhere.recognition.library import Library
 from whatwhere.recognition.limits import Limits
-from whatwhere.recognition.planner import Policy
+from whatwhere.recognition.planner import Policy, check_choosing
 from whatwhere.recordings.observation import MovingCamera, Observation
 from whatwhere.workspace.learning import free_name, lesson_of, recall
 from whatwhere.workspace.mapper import Mapper
 from whatwhere.workspace.pilot import Pilot, Plan
 from whatwhere.workspace.reaching import Reaching
-from whatwhere.workspace.scene_map import Exploration, SceneMap, Status, Step
+from whatwhere.workspace.scene_map import Exploration, SceneMap, Status, Step, posed
 from whatwhere.workspace.thing import Thing
 
 
@@ -47,10 +46,7 @@ class Explorer:
         for given, kind in ((library, Library), (segmenter, Segmenter), (limits, Limits)):
             if given is not None and not isinstance(given, kind):
                 raise WhatwhereError(f"Expected a whatwhere.{kind.__name__} or None, not {type(given).__name__}.")
-        if policy not in get_args(Policy):
-            raise WhatwhereError(f"There is no policy {policy!r}. Choose one of: {', '.join(get_args(Policy))}.")
-        if seed < 0:
-            raise WhatwhereError(f"The seed must not be negative, but is {seed}.")
+        check_choosing(policy, seed)
         self.library, self._segmenter = library, segmenter or Segmenter.load(SHIPPED_TABLE_MODEL)
         self._limits, self.learns, self._policy = limits or Limits(), learn, policy
         self._rng = np.random.default_rng(seed)
@@ -95,7 +91,7 @@ class Explorer:
         if first and self._goal_image is not None and self._goal_image.camera is None:
             self._read_goal(self._goal_image)
         self._mapper.observe(seen)
-        self._pilot.record(seen)
+        self._pilot.record(*posed(seen))
         self._plan, self._map = None, self._mapper.scene_map(camera)
         return self._map
 
@@ -115,7 +111,7 @@ class Explorer:
 
     def set_goal(self, image: ImageLike, camera: Camera | None = None, mask: ImageLike | None = None) -> str | None:
         """Search for the object in this image, and go to the view that it shows. Returns the object's name."""
-        self._goal_image = as_observation(image, camera, None, mask)
+        self._goal_image = kept(as_observation(image, camera, None, mask))
         return self._read_goal(self._goal_image)
 
     def learn_unknown(self) -> list[str]:
@@ -135,10 +131,8 @@ class Explorer:
         while len(steps) < looks and (view is not None or not steps):
             if view is not None:
                 moving_camera.move_to(view)
-            seen = moving_camera.look()
-            if not isinstance(seen, Observation) or seen.camera is None or seen.T_world_camera is None:
-                raise WhatwhereError("A camera's look() must give an Observation with a camera and a T_world_camera.")
-            self.observe(seen.image, seen.camera, seen.T_world_camera)
+            seen = take_look(moving_camera, masked=False)
+            self.observe(seen.image, *posed(seen))
             view = self.next_view()
             steps.append(Step.of(seen, self.map, self.status))
         return Exploration(tuple(steps), self.status, self.reason, tuple(self.learned[before:]))

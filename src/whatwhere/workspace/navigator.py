@@ -54,7 +54,7 @@ class Navigator:
         up = limits.up if limits.up is not None or self._plane is None else self._plane.normal
         self._limits = replace(limits, up=up, allowed=lambda T: self._is_clear(T) and limits.allows(T))
 
-    def best(self, foci: Sequence[Focus], gains: Gains, height: float = UNSEEN_HEIGHT) -> Course | None:
+    def best(self, foci: Sequence[Focus], gains: Gains, height: float) -> Course | None:
         """The view of greatest worth that faces one of the foci, and is `height` usual ranges over the support."""
         courses = []
         for focus in foci:

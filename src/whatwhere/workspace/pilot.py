@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Pose
 from whatwhere.recognition.limits import Limits, Poses
 from whatwhere.recognition.listed_moves import same_view
 from whatwhere.recognition.planner import Policy
-from whatwhere.recordings.observation import Observation
 from whatwhere.workspace.interest import Focus, Interest, facing, teaching_gains
 from whatwhere.workspace.mapper import Mapper
-from whatwhere.workspace.navigator import Course, Gains, Navigator
+from whatwhere.workspace.navigator import UNSEEN_HEIGHT, Course, Gains, Navigator
 from whatwhere.workspace.reaching import Reaching
 from whatwhere.workspace.scene_map import Status
 from whatwhere.workspace.thing import Thing
@@ -35,7 +35,7 @@ class Plan:
 
 
 class Pilot:
-    _last: Observation
+    _camera: Camera
 
     def __init__(
         self, mapper: Mapper, limits: Limits, rng: np.random.Generator, *, learns: bool, policy: Policy
@@ -49,21 +49,19 @@ class Pilot:
         self._sought: tuple[str, ...] | None = None
         self._reaching: Reaching | None = None
 
-    def record(self, seen: Observation) -> None:
+    def record(self, camera: Camera, T_world_camera: Pose) -> None:
         """A view that was asked for and not reached counts as seen too, so that it is not asked for again."""
-        assert seen.T_world_camera is not None
         if self._departures != self._mapper.departures:  # It may have been put anywhere that was seen before.
             self._departures, self._views = self._mapper.departures, self._views[:0]
         asked = np.reshape([] if self._course is None else self._course.step, (-1, 4, 4))
-        asked = asked[~same_view(asked, seen.T_world_camera, self._mapper.usual_range)]
-        self._last, self._views = seen, np.array([*self._views[-MOST_VIEWS:], *asked, seen.T_world_camera])
+        asked = asked[~same_view(asked, T_world_camera, self._mapper.usual_range)]
+        self._camera, self._views = camera, np.array([*self._views[-MOST_VIEWS:], *asked, T_world_camera])
 
     def seek(self, names: tuple[str, ...], reaching: Reaching | None = None) -> None:
         self._sought, self._reaching, self._course, self._pupil = names, reaching, None, None
 
     def plan(self) -> Plan:
-        assert self._last.camera is not None
-        navigator = Navigator(self._mapper, self._limits, self._last.camera, self._views, self._rng)
+        navigator = Navigator(self._mapper, self._limits, self._camera, self._views, self._rng)
         if self._sought is not None:
             return self._search(self._sought, navigator)
         if self._pupil is None:
@@ -90,20 +88,18 @@ class Pilot:
         return Plan(*self._reaching.plan(sure or found, self._views[-1], navigator, up))
 
     def _explore(self, navigator: Navigator, sought: tuple[str, ...] = ()) -> Pose | None:
-        assert self._last.camera is not None
         mapper, pose = self._mapper, self._views[-1]
         if mapper.ground.plane is None and self._openings < OPENING_VIEWS:
             ahead = Focus(pose[:3, 3] + mapper.usual_range * pose[:3, 2], 1.15 * mapper.usual_range)
             self._steer(navigator, [ahead], navigator.opening)
             self._openings += self._course is None or self._course.step is self._course.target
         else:
-            interest = Interest(mapper, self._last.camera, self._views, sought)
+            interest = Interest(mapper, self._camera, self._views, sought)
             self._steer(navigator, interest.foci(FOCI), interest.gains)
         return None if self._course is None else self._course.step
 
     def _study(self, thing: Thing, navigator: Navigator) -> Plan:
-        camera, mapper = self._last.camera, self._mapper
-        assert camera is not None
+        camera, mapper = self._camera, self._mapper
         if thing in mapper.things and thing.is_mapped and not thing.is_settled:
             if len(mapper.clear_glimpses(thing)) < LESSON_VIEWS and self._tries < MOST_LESSON_TRIES:
                 foci = [facing(thing, camera)]
@@ -118,13 +114,13 @@ class Pilot:
         self._pupil = self._course = None
         return self.plan()
 
-    def _steer(self, navigator: Navigator, foci: list[Focus], gains: Gains, *height: float) -> None:
+    def _steer(self, navigator: Navigator, foci: list[Focus], gains: Gains, height: float = UNSEEN_HEIGHT) -> None:
         """Go on towards the view that was chosen, or choose another, if any is worth having."""
         course = navigator.continued(self._course, gains)
         if course is None:
-            course = navigator.best(foci, gains, *height)
+            course = navigator.best(foci, gains, height)
             if course is not None and course.gain < (LEAST_GAIN if self._sought is None else LEAST_SEARCH_GAIN):
                 course = None
             elif course is not None and self._policy == "random":
-                course = navigator.best(foci, lambda views, _: self._rng.random(len(views)), *height)
+                course = navigator.best(foci, lambda views, _: self._rng.random(len(views)), height)
         self._course = course

@@ -47,18 +47,14 @@ class Reaching:
     ) -> tuple[Status, Pose | None, str]:
         goal, focus = self.pose(things, now, navigator)
         turn, shift = float(turn_between(goal, now)), float(np.linalg.norm(goal[:3, 3] - now[:3, 3]))
-
-        def within(tolerance: Tolerance) -> bool:
-            return turn <= tolerance.turn and shift <= tolerance.shift * focus.distance
-
-        if within(Tolerance()):
+        if Tolerance().admits(turn, shift, focus.distance):
             return "arrived", None, ""
         self._aim = goal
         while (step := self._step(goal if self._waypoint is None else self._waypoint, focus, now, navigator)) is None:
             self._closest, self._stalls = math.inf, 0
             if self._waypoint is not None:
                 self._waypoint = None
-            elif within(NEAR_ENOUGH):
+            elif NEAR_ENOUGH.admits(turn, shift, focus.distance):
                 return "arrived", None, "It is as near as it may go."
             elif up is None or self._detours == DETOURS:
                 fault = "No move gets closer" if navigator.permits(goal, focus) else "The goal pose is not permitted"
