@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -23,6 +23,7 @@ from whatwhere.recognition.sheet import contact_sheet
 from whatwhere.recognition.shelf import SHEET, Shelf, Stamp
 from whatwhere.recognition.sources import Source, default_name, lesson_from
 from whatwhere.recordings.images import write_image
+from whatwhere.render.mesh_files import Units
 from whatwhere.training.model_folder import read_config
 
 CLOSING_SHARE = 0.05  # Of the time, kept for the contact sheet...
@@ -85,7 +86,7 @@ class Library:
         seconds: float = 60.0,
         box: Sequence[float] | None = None,
         box_frame: str | int | None = None,
-        units: Literal["m", "cm", "mm", "in"] | None = None,
+        units: Units | None = None,
         seed: int = 0,
         overwrite: bool = False,
         check: bool = True,

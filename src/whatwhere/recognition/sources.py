@@ -3,19 +3,17 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.recognition.capture.lesson import Lesson
 from whatwhere.recordings.check.verdict import require_agreement
 from whatwhere.recordings.native import TRANSFORMS
 from whatwhere.recordings.recording import Recording
-from whatwhere.render.mesh_files import MESH_SUFFIXES, load_mesh
+from whatwhere.render.mesh_files import MESH_SUFFIXES, Units, load_mesh
 from whatwhere.render.objects import OBJECTS, built_in_object
 from whatwhere.render.scene import Instance
 
 Source = str | os.PathLike[str] | Recording | Sequence[Instance] | Lesson
-Units = Literal["m", "cm", "mm", "in"]
 
 
 def default_name(source: Source) -> str:

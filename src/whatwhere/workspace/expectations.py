@@ -16,10 +16,8 @@ from whatwhere.workspace.view import LEAST_PIXELS, TALL, Mask, View
 STILL_THERE_ODDS = -4.0
 MISS_NATS = 1.8  # Against a thing that a clear look does not find...
 MOST_EXCUSE = 0.75  # ...less up to this share, if something stands there all the same and only its outline has failed.
-GONE_NATS, HIDDEN_NATS = (
-    5.5,
-    0.3,
-)  # Against a settled one, if the support shows in its place, and if something else does.
+GONE_NATS = 5.5  # Against a settled one, if the support shows in its place...
+HIDDEN_NATS = 0.3  # ...and if something else does.
 BARE = (0.3, 0.8)  # Shares of strange colours in its place, for those two.
 
 

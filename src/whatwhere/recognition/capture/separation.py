@@ -15,10 +15,8 @@ from whatwhere.recognition.capture.support import Plane
 BINS = (64, 64, 64)  # Of luma and the two chromas.
 BIN_BLUR = (1.2, 0.7, 0.7)
 ANY_COLOUR = 0.01  # The share of each histogram that is spread over all colours.
-SHADOWS, SHADOW_RARITY = (
-    (0.9, 0.8, 0.72, 0.65),
-    12,
-)  # The background may also appear this dark, for one pixel in so many.
+# The background may also appear this dark, for one pixel in so many.
+SHADOWS, SHADOW_RARITY = (0.9, 0.8, 0.72, 0.65), 12
 FAR = 0.25  # Share of the image from the silhouette, beyond which none of the object is expected.
 DARKEST, LOCAL_EXCESS = 0.3, 30.0  # The deepest shadow, and how much commoner a background colour may be near by.
 WITNESS_ANGLES = (0.15, 0.4, 0.8)  # Radians to the views that say what the support looks like.

@@ -1,6 +1,5 @@
 """`python -m whatwhere.recognition.fast.practice networks|verifier --out FOLDER`: make the shipped weights."""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from whatwhere.recognition.fast.practice.learner import Practice, sprite_supply
 from whatwhere.recognition.fast.practice.objects import Picture
 from whatwhere.recognition.fast.practice.trials import trials
 from whatwhere.recordings.images import IMAGE_SUFFIXES, read_image
-from whatwhere.training.devices import best_device, seed_everything
+from whatwhere.training.devices import best_device, seed_everything, usable_cores
 from whatwhere.training.loop import fit
 from whatwhere.training.model_folder import save_model
 
@@ -29,7 +28,7 @@ def networks(out: Path, minutes: float = 3.3, objects: int = 64, textures: Path 
     """
     seed_everything(seed)
     torch.backends.cudnn.benchmark = True
-    workers = max((os.cpu_count() or 1) - 2, 1)
+    workers = max(usable_cores() - 2, 1)
     with sprite_supply(seed, _tiles(textures), workers) as supply, tempfile.TemporaryDirectory() as run:
         learner = Practice(supply, objects, best_device())
         history = fit(learner, folder=Path(run), seconds=60 * minutes)
