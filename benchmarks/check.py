@@ -1,7 +1,6 @@
 """`check`: good recordings must pass, and each common mistake must be caught and mended."""
 
 import json
-import math
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks.results import Figures, Options, data_folder, target
+from benchmarks.rough import jittered
 from whatwhere import Reading, Recording
 from whatwhere.recordings.check.verdict import check as check_recording
 from whatwhere.recordings.native import FLIP_AXES, TRANSFORMS
@@ -26,7 +26,6 @@ MISTAKES = {
 }
 """Each with the reading that undoes it."""
 SHOWN = 2.0  # The images show a mistake if the truth has at most half its error, by matches or by outlines.
-NOISE_TURN, NOISE_STEP = math.radians(0.2), 0.05
 ROOM_CLIPS = 40
 ETH80_CORRUPTED = "5"  # The instance of each class. All 40 objects are checked as stored.
 
@@ -38,9 +37,7 @@ def corrupted(recording: Recording, out: Path, *mistakes: str, seed: int = 0) ->
         frames = clip.frames
         poses = np.array([frame.T_world_camera for frame in frames]) * FLIP_AXES
         if "noise" in mistakes:
-            step = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).mean()
-            poses[:, :3, :3] @= Rotation.from_rotvec(rng.normal(0, NOISE_TURN, (len(poses), 3))).as_matrix()
-            poses[:, :3, 3] += rng.normal(0, NOISE_STEP * step, (len(poses), 3))
+            poses = jittered(poses, rng)
         if "axes" in mistakes:
             poses = poses * FLIP_AXES
         if "inverted" in mistakes:

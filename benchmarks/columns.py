@@ -18,6 +18,7 @@ from whatwhere import Library, Recording
 from whatwhere.errors import WhatwhereError
 from whatwhere.render.mesh_files import load_mesh
 from whatwhere.render.scene import Instance
+from whatwhere.training.storage import write_atomically
 
 Recipe = Literal["fast", "paper"]
 Source = Callable[[], Path | Recording | Sequence[Instance]]
@@ -89,17 +90,9 @@ def _teach_once(shelf: Path, recipe: Recipe, seconds: float, name: str, source: 
     if not record.exists():
         given, started = source(), time.perf_counter()
         Library(shelf / "library").teach(given, name, recipe=recipe, seconds=seconds, overwrite=True)
-        write_whole(record, json.dumps(round(time.perf_counter() - started, 2)))
+        write_atomically(record, json.dumps(round(time.perf_counter() - started, 2)).encode())
         log(f"Taught {name} in {record.read_text()} s.")
     return json.loads(record.read_text())
-
-
-def write_whole(path: Path, text: str) -> None:
-    """An interruption leaves no file, rather than half of one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.partial")
-    draft.write_text(text)
-    draft.replace(path)
 
 
 def ycb_names() -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 from collections.abc import Sequence
 from functools import cache
+from io import BytesIO
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from jaxtyping import Float
 
 from benchmarks.cache import CACHE
 from benchmarks.columns import log
+from whatwhere.training.storage import write_atomically
 
 MODEL = "facebook/dinov2-small"
 SIDE = 112  # pixels
@@ -36,9 +38,8 @@ def cached_features(images: Sequence[np.ndarray], side: int = SIDE) -> Float[np.
     """The same, kept under a hash of the pixels."""
     path = CACHE / "dino" / f"{side}-{hashlib.sha256(MODEL.encode() + np.stack(images).tobytes()).hexdigest()[:16]}.npy"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(draft := path.with_suffix(".partial.npy"), features(images, side))
-        draft.replace(path)
+        np.save(packed := BytesIO(), features(images, side))
+        write_atomically(path, packed.getvalue())
     return np.load(path)
 
 

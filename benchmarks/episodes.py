@@ -98,6 +98,11 @@ def calibration_error(records: Sequence[Figures]) -> float:
     return float(np.abs(np.bincount((10 * confidences).astype(int).clip(max=9), gaps)).sum() / len(records))
 
 
+def best_true_rate(curve: np.ndarray, false_rate: float) -> float:
+    """The highest true rate on a ROC curve within this false one."""
+    return float(curve[curve[:, 0] <= false_rate + 1e-9, 1].max())
+
+
 def mean(values: Sequence[float]) -> float | None:
     """None if there are none."""
     return float(np.mean(values)) if len(values) else None

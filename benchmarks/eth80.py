@@ -9,7 +9,18 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks import dino
 from benchmarks.columns import Columns, log, taught
-from benchmarks.episodes import accuracy, answer, calibration_error, listed, looks, mean, median, resumed, seeds
+from benchmarks.episodes import (
+    accuracy,
+    answer,
+    best_true_rate,
+    calibration_error,
+    listed,
+    looks,
+    mean,
+    median,
+    resumed,
+    seeds,
+)
 from benchmarks.results import Figures, Options, data_folder, target
 from whatwhere import Agent, Library, Limits, Recording
 from whatwhere.evaluation.detection import roc_area, roc_curve
@@ -157,5 +168,5 @@ def _roc(records: Sequence[Figures]) -> Figures:
     )
     return {
         "auc": roc_area(curve),
-        "roc": {f"{rate:g}": curve[curve[:, 0] <= rate + 1e-9, 1].max() for rate in FALSE_RATES},
+        "roc": {f"{rate:g}": best_true_rate(curve, rate) for rate in FALSE_RATES},
     }

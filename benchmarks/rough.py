@@ -41,6 +41,14 @@ def tilted(options: Options) -> Figures:
     return figures | {"targets": {"iou": target(figures["iou"], ">=", 0.55)}}
 
 
+def jittered(poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One clip's poses, each with a robot's usual noise."""
+    noisy, step = poses.copy(), np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).mean()
+    noisy[:, :3, :3] @= Rotation.from_rotvec(rng.normal(0, TURN_NOISE, (len(poses), 3))).as_matrix()
+    noisy[:, :3, 3] += rng.normal(0, STEP_NOISE * step, (len(poses), 3))
+    return noisy
+
+
 def _scored(recording: Path, test: Recording, options: Options) -> Figures:
     model, training = trained(recording, minutes=1.5 if options.quick else 10)
     return asdict(evaluate(test, Segmenter.load(model), predictions=0).single_images) | {"training": asdict(training)}
@@ -51,12 +59,7 @@ def _with_pose_noise(source: Path, out: Path) -> None:
     rng = np.random.default_rng(0)
     for listing in sorted(source.glob("*/transforms.json")):
         document, folder = json.loads(listing.read_text()), out / listing.parent.name
-        poses = np.array([frame["transform_matrix"] for frame in document["frames"]])
-        step = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).mean()
-        poses[:, :3, :3] = (
-            poses[:, :3, :3] @ Rotation.from_rotvec(rng.normal(0, TURN_NOISE, (len(poses), 3))).as_matrix()
-        )
-        poses[:, :3, 3] += rng.normal(0, STEP_NOISE * step, (len(poses), 3))
+        poses = jittered(np.array([frame["transform_matrix"] for frame in document["frames"]]), rng)
         document["frames"] = [
             {"file_path": frame["file_path"], "transform_matrix": pose.tolist()}
             for frame, pose in zip(document["frames"], poses, strict=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.cache import cached_recording, source_hash, trained
 from benchmarks.results import Figures, Options, data_folder, target
+from benchmarks.rooms import FIRST_TEST_SEED
 from whatwhere import Recording, Segmenter, Tracker
 from whatwhere.evaluation.tracks import TrackTally, boxes_of, read_mot, score_tracks
 from whatwhere.recordings.recording import Frame
@@ -22,7 +23,6 @@ Boxes = dict[int, tuple[float, ...]]
 
 PETS_SPLIT, PETS_TUNING_SPLIT = (595, 795), (445, 595)  # Where training ends, and where testing does.
 MOG2_CLEANING = list(product((3, 5), (3, 7, 11), (150, 300, 500)))  # Opening, closing and least area, in pixels.
-FIRST_TEST_SEED = 1000
 
 
 def pets(options: Options, *, tuning: bool = False) -> Figures:

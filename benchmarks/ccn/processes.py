@@ -9,11 +9,9 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.columns import Starmap
+from whatwhere.training.processes import ONE_THREAD
 
 CHUNKS = 4  # For each worker. A chunk loads its library once, and smaller ones even out the load.
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
-)
 
 
 @contextmanager
@@ -25,7 +23,7 @@ def processes(count: int) -> Iterator[Starmap]:
         return pool.map(function, *zip(*cases, strict=True), chunksize=max(len(cases) // (CHUNKS * count), 1))
 
     try:
-        with patch.dict(os.environ, ONE_THREAD):
+        with patch.dict(os.environ, dict.fromkeys(ONE_THREAD, "1")):
             yield starmap
     finally:
         pool.shutdown(cancel_futures=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from benchmarks.episodes import accuracy
+from benchmarks.episodes import accuracy, best_true_rate
 from benchmarks.results import Figures
 from whatwhere.evaluation.detection import roc_area, roc_curve
 
@@ -40,7 +40,7 @@ def column_roc(records: Sequence[Figures], name: str) -> Figures:
     curve = roc_curve(own, others)
     return {
         "auc": roc_area(curve),
-        "true_rates": [round(float(curve[curve[:, 0] <= rate + 1e-9, 1].max()), 4) for rate in FALSE_RATES],
+        "true_rates": [round(best_true_rate(curve, rate), 4) for rate in FALSE_RATES],
     }
 
 

@@ -62,7 +62,7 @@ def examine(segmenter: Segmenter, test: Recording, crowded: Recording, pictures:
 
 def _masks(recording: Recording, sightings: Sequence[Sighting]) -> Figures:
     return {
-        "images": sum(len(clip.frames) for clip in recording.clips),
+        "images": recording.frame_count,
         "visible_objects": len(sightings),
         "median_object_pixels": float(median(each.pixels for each in sightings)),
         "iou": fmean(each.iou for each in sightings),

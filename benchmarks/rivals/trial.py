@@ -57,7 +57,6 @@ def rooms_trial(method: str, minutes: float, options: Options) -> Trial:
         masks, training = _train_and_segment(method, minutes, recording, unseen_rooms("rooms", options))
         training |= {"commit": commit(), "threads": torch.get_num_threads(), "hardware": hardware()}
         np.savez_compressed(packed := BytesIO(), masks=masks, training=json.dumps(training))
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, packed.getvalue())
     with np.load(path) as stored:
         return Trial(stored["masks"], json.loads(stored["training"].item()))
