@@ -23,7 +23,7 @@ def street(options: Options) -> Figures:
     """Thirty minutes in the training towns, then single images of the test towns."""
     model, training = trained(training_streets(options), minutes=2 if options.quick else 30)
     test, segmenter = unseen_streets(options), Segmenter.load(model)
-    _draw(segmenter, test, options.pictures / "street-masks.png")
+    _draw(segmenter, test, options.pictures / "street-masks.jpg")
     figures = street_scores(segmenter, test)
     targets = {"weighted_iou": target(figures["weighted_iou"], ">=", 0.8)} | training.targets()
     return figures | {"training": asdict(training), "targets": targets}

@@ -53,7 +53,7 @@ def gpu_baselines(options: Options) -> Figures:
 
 
 def sprites(options: Options) -> Figures:
-    """Does each rival separate plain shapes? On a GPU they share it for three minutes; on a CPU each has half an hour."""
+    """Does each rival separate plain shapes? On a GPU they share it for 3 minutes; on a CPU each has half an hour."""
     together = best_device().type != "cpu"
     minutes = 1 if options.quick else 3 if together else 30
     methods = dict(_each(partial(on_sprites, minutes=minutes, options=options), PUBLISHED, together=together))

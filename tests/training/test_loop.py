@@ -1,15 +1,24 @@
+import json
 import math
 import shutil
 import signal
 
 import pytest
 import torch
+from safetensors import safe_open
 from torch import nn
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.training import loop
 from whatwhere.training.devices import mixed_precision, seed_everything
-from whatwhere.training.loop import fit, seconds_spent
+from whatwhere.training.loop import fit
+
+
+def seconds_spent(folder):
+    if not (folder / "checkpoint.safetensors").exists():
+        return 0
+    with safe_open(folder / "checkpoint.safetensors", "pt") as file:
+        return json.loads(file.metadata()["whatwhere"])["state"]["seconds"]
 
 
 class Doubler:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -111,6 +110,7 @@ class Reach:
         return 0 if episode.status == "arrived" else NOT_REACHED
 
     def _check(self) -> None:
+        from whatwhere.commands.files import check_paths
         from whatwhere.discovery.run_folder import check_writable
 
         if self.seed < 0:
@@ -118,11 +118,8 @@ class Reach:
         if self.camera is not None and self.goal is None:
             raise WhatwhereError("--camera describes the goal image, so it needs --goal.")
         check_writable(self.out)
-        for path in filter(os.path.lexists, (self.out / STEPS, self.out / STRIP)):
-            if os.path.realpath(path) in map(os.path.realpath, filter(None, (self.goal, self.camera, self.scene))):
-                raise WhatwhereError(f"A result would replace the input {path}. Choose another folder for --out.")
-            if not self.overwrite:
-                raise WhatwhereError(f"{path} already exists. Choose another folder, or pass --overwrite.")
+        inputs = [path for path in (self.goal, self.camera, self.scene) if path is not None]
+        check_paths(inputs, None, (self.out / STEPS, self.out / STRIP), overwrite=self.overwrite)
 
     def _given_goal(self) -> "Observation | None":
         from whatwhere.commands.objects import CameraFile

@@ -177,8 +177,8 @@ def _exported(
     file_names = _file_names(clip, options.input) if coco else {}
     for result in results:
         seen, index, frame = result.seen, result.seen.source.index, result.seen.source.frame
-        if tracks:  # A video's frames keep their numbers when some are left out for having no pose.
-            tracks.add(int(frame.name.rpartition("_")[2]) if clip.layout == "video" else index, result.found)
+        if tracks:  # A video's or a bag's frames keep their numbers when some are left out for having no pose.
+            tracks.add(int(frame.name.rpartition("_")[2]) if clip.layout in ("video", "bag") else index, result.found)
         if coco:
             coco.add(file_names.get(frame.name) or Path(clip.name, f"{frame.name}.png").as_posix(), result.found)
         if cloud and (frame.T_world_camera is not None if posed else index == 0):

@@ -195,6 +195,4 @@ def _learner(
         )
     assert isinstance(network, PaperNetwork)
     assert isinstance(recipe, PaperRecipe)
-    return nullcontext(
-        PaperLearner(network, found.views, recipe, folder=folder, seed=ranks.own_seed(seed), device=device)
-    )
+    return nullcontext(PaperLearner(network, found.views, recipe, seed=ranks.own_seed(seed), device=device))

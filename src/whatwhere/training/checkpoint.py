@@ -68,15 +68,6 @@ def restore_checkpoint(folder: Path, network: nn.Module, optimizer: Optimizer) -
         return RunState(**header["state"])
 
 
-def seconds_spent(folder: str | Path) -> float:
-    """The training time that the folder's checkpoint holds; 0 if it has none."""
-    path = Path(folder) / CHECKPOINT
-    if not path.exists():
-        return 0.0
-    with _opened(path) as (_, header):
-        return float(header["state"]["seconds"])
-
-
 def _assign_slots(optimizer: Optimizer, values: dict[str, Any]) -> None:
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     slots: dict[int, dict[str, Any]] = {}

@@ -11,13 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from whatwhere.errors import WhatwhereError
-from whatwhere.training.checkpoint import RunState, restore_checkpoint, save_checkpoint, seconds_spent
+from whatwhere.training.checkpoint import RunState, restore_checkpoint, save_checkpoint
 from whatwhere.training.interrupts import deferred_interrupts
 from whatwhere.training.progress import progress_display
 from whatwhere.training.ranks import ALONE, RankLostError, Ranks
 from whatwhere.training.replicas import Outcome, Replicas
-
-__all__ = ["Learner", "fit", "seconds_spent"]
 
 CHECKPOINT_SECONDS = 30.0
 HISTORY_ROWS = 200  # Per run, however long: enough for a smooth curve.

@@ -19,10 +19,10 @@ def views():
 
 
 @pytest.fixture
-def learner(views, tmp_path):
+def learner(views):
     torch.manual_seed(0)
     recipe = PaperRecipe(width=0.05, batch=2, learning_rate=2e-3)
-    return PaperLearner(PaperNetwork(recipe, 4.5), views, recipe, folder=tmp_path, seed=0, device=torch.device("cpu"))
+    return PaperLearner(PaperNetwork(recipe, 4.5), views, recipe, seed=0, device=torch.device("cpu"))
 
 
 def test_training_lowers_the_image_loss(learner, views, tmp_path):

@@ -48,7 +48,7 @@ def describe_objects(
     return masks, (sums[..., :3] / np.maximum(sums[..., 3:], 1)).astype(np.float32), portraits, sums[..., 3] > 0
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def _paint(
     numbers: Int32[np.ndarray, "h w"],
     odds: Float32[np.ndarray, "h w"],
@@ -79,7 +79,7 @@ def _paint(
                 masks[0, row, column], masks[number, row, column] = 1 - chance, chance
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def _add_samples(image: np.ndarray, mask: np.ndarray, sums: Float32[np.ndarray, "side side 4"]) -> None:
     """Add four bilinear samples to each pixel of a portrait."""
     height, width = mask.shape

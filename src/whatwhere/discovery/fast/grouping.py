@@ -82,7 +82,7 @@ def _bandwidth(log_radius: float) -> float:
     return LEAST_BANDWIDTH + BANDWIDTH * math.exp(log_radius)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def _shift_means(
     votes: Float32[np.ndarray, "3 n"],
     weights: Float32[np.ndarray, " n"],
@@ -116,7 +116,7 @@ def _shift_means(
                     sum_size += weight * vote_size
             if sum_x / support == x and sum_y / support == y and sum_size / support == size:
                 break
-            x, y, size = sum_x / support, sum_y / support, sum_size / support
+            x, y, size = np.float64(sum_x / support), np.float64(sum_y / support), np.float64(sum_size / support)
             bandwidth = _bandwidth(size)
 
         new = support >= LEAST_SUPPORT and support >= LEAST_SHARE * np.pi * math.exp(2 * size)
@@ -135,7 +135,7 @@ def _shift_means(
     return count
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def _cast_votes(
     voting: Bool[np.ndarray, "h w"],
     weights: Float32[np.ndarray, " n"],
@@ -161,7 +161,7 @@ def _cast_votes(
                 n += 1
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def _measure_seams(masks: np.ndarray, placed: np.ndarray, excess: Float64[np.ndarray, "parts parts"]) -> None:
     """Sum by how much more than SEAM the votes jump, from each part to each other below it or on its right."""
     height, width = masks.shape

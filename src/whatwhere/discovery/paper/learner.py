@@ -1,7 +1,5 @@
 """Trains the paper's networks on the paper's objective."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -19,10 +17,10 @@ LARGEST_DEPTH_GRADIENT = 2.5
 
 
 class PaperLearner:
-    """The `paper` recipe's side of the training loop. It keeps nothing in `folder` beyond the loop's checkpoints."""
+    """The `paper` recipe's side of the training loop."""
 
     def __init__(
-        self, network: PaperNetwork, views: Views, recipe: PaperRecipe, *, folder: Path, seed: int, device: torch.device
+        self, network: PaperNetwork, views: Views, recipe: PaperRecipe, *, seed: int, device: torch.device
     ) -> None:
         self.network = network.to(device)
         self.optimizer = torch.optim.Adam(network.parameters(), recipe.learning_rate, eps=ADAM_EPSILON, fused=True)

@@ -45,7 +45,7 @@ class Panels:
         grid[::2, ::2] = 1
         grid[::2, 1::2] = cv2.transform(cv2.absdiff(image[:, 1:], image[:, :-1]), np.ones((1, 3))) < 3 * most
         grid[1::2, ::2] = cv2.transform(cv2.absdiff(image[1:], image[:-1]), np.ones((1, 3))) < 3 * most
-        regions = cv2.connectedComponents(grid, connectivity=4)[1][::2, ::2]
+        regions = cv2.connectedComponents(grid, connectivity=4)[1][::2, ::2].astype(np.intp)
         large = np.bincount(regions.ravel()) >= LEAST_PANEL
         numbers = (np.cumsum(large) * large).astype(np.int16)[regions]
         areas = np.bincount(numbers.ravel())
