@@ -13,7 +13,9 @@ from PIL import Image
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from whatwhere.commands.main import main
 from whatwhere.errors import WhatwhereError
+from whatwhere.exports.mot import MotFile
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.recording import Reading, Recording
 from whatwhere.recordings.ros.pixels import message_image
@@ -226,3 +228,10 @@ def test_the_real_bag_is_upright(real_data):
     frames = frames_of(real_data / "rosbag/trimmed_locoffice.bag")
     assert (len(frames), frames[2].load().shape, frames[0].camera) == (3, (800, 848, 3), None)
     assert frames[2].T_world_camera[2, 1] < -0.99  # The image's down is the world's.
+
+
+def test_tracks_keep_the_numbers_of_frames_when_one_is_skipped(tmp_path, monkeypatch):
+    path, numbers = Recorder("bag").images(times=(-3, 0.05, 0.15)).info().mount().drive("/tf").save(tmp_path), []
+    monkeypatch.setattr(MotFile, "add", lambda self, index, found: numbers.append(index))
+    assert main(["segment", str(path), "--out", str(tmp_path / "out"), "--track", "--skip-missing"]) == 0
+    assert numbers == [1, 2]
