@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from benchmarks.cache import CACHE, SOURCE
-from benchmarks.columns import digest, log, write_whole
+from benchmarks.columns import digest, log
 from benchmarks.results import Figures, Options, commit, hardware
 from whatwhere.errors import WhatwhereError
+from whatwhere.training.storage import write_atomically
 
 
 def journal_path(options: Options) -> Path:
@@ -28,7 +29,7 @@ def resumed(journal: Path, lines: Mapping[str, Callable[[], Figures]]) -> dict[s
         except Exception:
             log(f"{label} failed.\n{traceback.format_exc()}")
         else:
-            write_whole(journal, json.dumps(done))
+            write_atomically(journal, json.dumps(done).encode())
     if failed := [label for label in lines if label not in done]:
         raise WhatwhereError(f"These failed: {'; '.join(failed)}. The others are in {journal}. Repeat to resume.")
     return {label: done[label] for label in lines}
