@@ -53,9 +53,9 @@ def gpu_baselines(options: Options) -> Figures:
 
 
 def sprites(options: Options) -> Figures:
-    """Does each rival separate plain shapes? On a GPU they share it for 3 minutes; on a CPU each has half an hour."""
+    """Does each rival separate plain shapes? On a GPU they share it for 90 seconds; on a CPU each has half an hour."""
     together = best_device().type != "cpu"
-    minutes = 1 if options.quick else 3 if together else 30
+    minutes = 1 if options.quick else 1.5 if together else 30
     methods = dict(_each(partial(on_sprites, minutes=minutes, options=options), PUBLISHED, together=together))
     targets = {name: target(figures["ari_fg"], ">=", SEPARATED) for name, figures in methods.items()}
     return {"at_the_same_time": together, "methods": methods, "targets": targets}

@@ -47,7 +47,8 @@ class ModelConfig:
     @classmethod
     def from_json(cls, config: dict[str, Any]) -> "ModelConfig":
         """The inverse of `to_json`."""
-        recipe = _restore(type(named_recipe(config["recipe"])), config["settings"])
+        unstated = {"shape_weight": 0.0} if config["recipe"] == "fast" else {}  # Such a model had no shape term.
+        recipe = _restore(type(named_recipe(config["recipe"])), unstated | config["settings"])
         still_camera = bool(config.get("still_camera", False))
         return cls(recipe, Camera(**config["camera"]), float(config["scale"]), int(config["stride"]), still_camera)
 

@@ -68,7 +68,7 @@ def test_a_recording_in_memory_is_searched_in_this_process(tmp_path):
 def test_each_term_reaches_the_weights_that_it_should(tmp_path):
     config, network = load_model(SHIPPED_MODEL)
     found = survey(rooms(RoomSettings(), 2)[0], config.recipe.pixels)
-    learner = FastLearner(network, found, config.recipe, folder=tmp_path, seed=0, device=torch.device("cpu"))
+    learner = FastLearner(network, found, FastRecipe(), folder=tmp_path, seed=0, device=torch.device("cpu"))
     parts = {"unet": network.unet, "code": network.reader.code, "yaw": network.reader.yaw, "imag": network.imagination}
     reached = {}
     for name, term in learner.losses(0.5).items():
@@ -100,3 +100,12 @@ def test_inference_gives_the_answers_of_training_within_bfloat16_s_precision(siz
     before = network.eval().maps(images, camera)
     network.for_inference()
     torch.testing.assert_close(vars(network.maps(images, camera)), vars(before), atol=0.05, rtol=0)
+
+
+def test_only_a_model_that_learned_shapes_has_its_codes_balanced():
+    portraits = torch.randint(256, (3, 24, 24, 4), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    for network, colour_gain in ((load_model(SHIPPED_MODEL)[1], 1.0), (FastNetwork(SMALL, 2.0), 0.5)):
+        before, _ = network.eval().reader(portraits, torch.zeros(3))
+        network.for_inference()
+        after, _ = network.reader(portraits, torch.zeros(3))
+        torch.testing.assert_close(after, before * torch.tensor([1] * 7 + [colour_gain] * 9), atol=1e-3, rtol=1e-3)

@@ -8,13 +8,12 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from whatwhere.discovery.fast.batches import USUAL_AREA, Batch
-from whatwhere.discovery.fast.reader import PortraitReader
+from whatwhere.discovery.fast.reader import SHAPE_DIMENSIONS, PortraitReader
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.unet import Maps
 from whatwhere.discovery.motion import IDENTITY_DIMENSIONS, angular_velocity_posterior
 
 SMALLEST_RADIUS = 2.0  # Pixels added to a radius before votes are measured against it.
-SHAPE_DIMENSIONS = 7  # Of those that matching compares. The others are left for colour and pattern.
 TURN_KAPPA = 200.0  # Von Mises concentration of a searched turn: about 4 degrees.
 
 

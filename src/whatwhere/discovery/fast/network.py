@@ -31,7 +31,7 @@ class FastNetwork(nn.Module):
 
     def __init__(self, recipe: FastRecipe, scale: float) -> None:
         super().__init__()
-        self.scale, self.threshold = scale, recipe.object_threshold
+        self.scale, self.threshold, self.knows_shapes = scale, recipe.object_threshold, recipe.shape_weight > 0
         self.unet = UNet(recipe.channels, recipe.context)
         self.reader = PortraitReader(recipe.code_size, recipe.yaw_bins)
         self.imagination = Imagination(
@@ -39,13 +39,15 @@ class FastNetwork(nn.Module):
         )
 
     def for_inference(self) -> None:
-        """Fold the batch norms away, and take the precision that training has on this device.
+        """Fold the batch norms away, balance the codes, and take the precision that training has on this device.
 
         The network can then be neither trained nor saved.
         """
         self.eval()
         for layer in [module for module in self.modules() if isinstance(module, Layer)]:
             layer.fuse()
+        if self.knows_shapes:
+            self.reader.balance_codes()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if has_native_bf16(self.unet.head.weight.device.type):
             self.unet.bfloat16()

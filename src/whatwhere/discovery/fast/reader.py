@@ -11,6 +11,8 @@ from whatwhere.discovery.fast.layer import Layer
 
 HARMONICS = 4  # Enough for a box, which looks the same four times in a turn.
 CODE_GAIN = 3.0  # Starts codes far enough apart for matching to tell them from each other.
+SHAPE_DIMENSIONS = 7  # The first of a code. The others are left for colour and pattern.
+COLOUR_GAIN = 0.5  # Those others learn two or three times the spread, and would decide every distance.
 
 
 class PortraitReader(nn.Module):
@@ -29,6 +31,11 @@ class PortraitReader(nn.Module):
         self.code = nn.Linear(128, code_size)
         self.yaw = nn.Linear(128, 2 * HARMONICS)
         self.yaw_bins = yaw_bins
+
+    def balance_codes(self) -> None:
+        """Give shape as much say as colour. Training would undo it, so this is for a reader that has finished."""
+        for weights in self.code.parameters():
+            weights.data[SHAPE_DIMENSIONS:] *= COLOUR_GAIN
 
     def forward(
         self, portraits: UInt8[Tensor, "n side side 4"], bearings: Float[Tensor, " n"]
