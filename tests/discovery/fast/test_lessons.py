@@ -86,7 +86,11 @@ def test_pairs_that_only_fill_a_batch_count_for_nothing():
     batch, reader = make_batch(Stack.of(lessons)), PortraitReader(16, 120).eval()
     alone = replace(batch, pairs=portraits, turns=turns, distinct=torch.ones(3, dtype=torch.bool))
     assert len(batch.pairs) == 8
-    torch.testing.assert_close(pair_losses(reader, batch, FastRecipe()), pair_losses(reader, alone, FastRecipe()))
+    losses = []
+    for each in (batch, alone):
+        torch.manual_seed(1)  # Silhouettes get random colours.
+        losses.append(pair_losses(reader, each, FastRecipe()))
+    torch.testing.assert_close(*losses)
 
 
 @pytest.mark.parametrize("kind", [LessonShelf, partial(ResidentShelf, device=torch.device("cpu"))])
