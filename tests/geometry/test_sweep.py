@@ -67,3 +67,17 @@ def test_a_plain_patch_takes_the_depth_around_it_and_a_real_step_stays():
     errors = np.minimum(np.abs(np.arange(16) - true[..., None]) / 3, 1).astype(np.float32)
     errors[5:12, 4:10] = np.random.default_rng(0).uniform(0, 0.03, (7, 6, 16))
     assert np.abs(best_planes(errors, 0.08, 0.8) - true).max() < 0.5
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (5, 1, 8), (7, 19, 8), (18, 6, 5)])
+def test_planes_are_those_of_a_plain_dynamic_programme_along_four_directions(shape):
+    errors = (np.random.default_rng(0).integers(0, 1024, shape) / 1024).astype(np.float32)
+    apart = np.abs(np.subtract.outer(*[np.arange(shape[2])] * 2))
+    penalties, total = np.select([apart == 0, apart == 1], [0, 0.125], 0.5), np.zeros(shape)
+    for turns in range(4):
+        paths = np.rot90(errors, turns).astype(float)
+        for row in range(1, len(paths)):
+            paths[row] += (paths[row - 1][:, None] + penalties).min(axis=2)
+        total += np.rot90(paths, -turns)
+    expected = lowest_planes(total.reshape(-1, shape[2])).reshape(shape[:2])
+    assert best_planes(errors, 0.125, 0.5) == pytest.approx(expected, abs=1e-4)

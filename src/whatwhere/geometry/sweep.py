@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 from jaxtyping import Float32, Int32, Integer, UInt8, UInt32
-from numba import njit
+
+from whatwhere.geometry.kernels import inner, kernel
 
 SUBPIXELS = 4  # Frames are enlarged once, so that a lookup costs one load and not four.
 UNSEEN = 0.4  # The error of a pixel that leaves the view: worse than a match, better than a mismatch.
@@ -25,20 +26,24 @@ def enlarge(images: Sequence[UInt8[np.ndarray, "h w 3"]]) -> UInt32[np.ndarray, 
     return big.view(np.uint32)[..., 0]
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@inner
+def channel_of(word: np.uint32, channel: int) -> f32:
+    """Red, green or blue of an enlarged frame's pixel."""
+    return f32(np.int32(word >> 8 * channel & 255))
+
+
+@inner
 def _look_up(
     frame: np.ndarray, projection: np.ndarray, samples: np.ndarray, count: int, places: np.ndarray, words: np.ndarray
 ) -> None:
     """Fetch the colour on which each sample lands, or 0 outside the frame; real colours have an alpha byte."""
     height, width = frame.shape
-    a, b, c, d = projection[0] * f32(SUBPIXELS)
-    e, f, g, h = projection[1] * f32(SUBPIXELS)
-    i, j, k, m = projection[2]
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = projection[0], projection[1], projection[2]
     xs, ys, qs = samples[0], samples[1], samples[2]
     for n in range(count):
         x, y, q = xs[n], ys[n], qs[n]
         z = i * x + j * y + k + m * q
-        scale = f32(1) / z
+        scale = f32(SUBPIXELS) / z
         u, v = (a * x + b * y + c + d * q) * scale, (e * x + f * y + g + h * q) * scale
         inside = (z > f32(1e-3)) & (u >= f32(0)) & (u < f32(width)) & (v >= f32(0)) & (v < f32(height))
         places[n] = np.int32(np.int32(v) * np.int32(width) + np.int32(u)) if inside else np.int32(-1)
@@ -48,7 +53,7 @@ def _look_up(
         words[n] = flat[np.uint32(place)] if place >= 0 else np.uint32(0)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@inner
 def _compare(
     words: np.ndarray, samples: np.ndarray, count: int, shadow: float, total: np.ndarray, seen: np.ndarray
 ) -> None:
@@ -56,7 +61,7 @@ def _compare(
     reds, greens, blues, sharpness = samples[3], samples[4], samples[5], samples[6]
     for n in range(count):
         word = words[n]
-        r, g, b = f32(np.int32(word & 255)), f32(np.int32(word >> 8 & 255)), f32(np.int32(word >> 16 & 255))
+        r, g, b = channel_of(word, 0), channel_of(word, 1), channel_of(word, 2)
         lit = abs(reds[n] - r) + abs(greens[n] - g) + abs(blues[n] - b)
         dimming = min(max((reds[n] + greens[n] + blues[n]) / (r + g + b + f32(0.1)), f32(DARKEST_SHADOW)), f32(1))
         shaded = abs(reds[n] - dimming * r) + abs(greens[n] - dimming * g) + abs(blues[n] - dimming * b)
@@ -66,7 +71,7 @@ def _compare(
         seen[n] += inside
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def photometric_errors(
     reference: UInt8[np.ndarray, "h w 3"],
     tolerance: Float32[np.ndarray, "h w"],
@@ -90,7 +95,10 @@ def photometric_errors(
     samples = np.empty((7, CHUNK), f32)
     places, words = np.empty(CHUNK, np.int32), np.empty(CHUNK, np.uint32)
     total, seen = np.empty((2, CHUNK), f32), np.empty((2, CHUNK), f32)
-    two_sided = steps.min() < 0 < steps.max()
+    past = future = False
+    for step in steps:
+        past, future = past or step < 0, future or step > 0
+    two_sided = past and future
     for first in range(0, count, CHUNK // planes):
         size = 0
         for n in range(first, min(first + CHUNK // planes, count)):
@@ -103,7 +111,7 @@ def photometric_errors(
                 samples[3, at], samples[4, at], samples[5, at], samples[6, at] = r, g, b, sharpness
             size += planes
         for guess in range(len(projections)):
-            total[:], seen[:] = 0, 0
+            total[0, :size], total[1, :size], seen[0, :size], seen[1, :size] = 0, 0, 0, 0
             for frame in range(len(others)):
                 if steps[frame] != 0:
                     side = int(two_sided and steps[frame] > 0)
@@ -111,32 +119,35 @@ def photometric_errors(
                     _compare(words, samples, size, shadow, total[side], seen[side])
             out, last = errors[guess, first * planes :], int(two_sided)
             for n in range(size):
-                past = total[0, n] / seen[0, n] if seen[0, n] > 0 else f32(UNSEEN)
-                future = total[last, n] / seen[last, n] if seen[last, n] > 0 else f32(UNSEEN)
-                out[n] = min(past, future) + f32(worse_side) * abs(past - future)
+                before = total[0, n] / seen[0, n] if seen[0, n] > 0 else f32(UNSEEN)
+                after = total[last, n] / seen[last, n] if seen[last, n] > 0 else f32(UNSEEN)
+                out[n] = min(before, after) + f32(worse_side) * abs(before - after)
     return errors.reshape(len(projections), count, planes)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def _walk(costs: np.ndarray, start: int, stride: int, length: int, step: int, jump: int, total: np.ndarray) -> None:
-    """Add the cheapest paths' costs along one line of pixels to `total`."""
-    planes = costs.shape[1]
-    before, now = np.zeros(planes + 2, np.int32), np.zeros(planes + 2, np.int32)
-    before[0] = before[-1] = now[0] = now[-1] = 1 << 20
-    least = np.int32(0)
-    for n in range(length):
-        own, out = costs[start + n * stride], total[start + n * stride]
-        limit, lowest = np.int32(least + jump), np.int32(1 << 30)
-        for plane in range(planes):
-            beside = np.int32(min(before[plane], before[plane + 2]) + step)
-            cost = np.int32(own[plane] + min(before[plane + 1], beside, limit) - least)
-            now[plane + 1] = cost
-            out[plane] += cost
-            lowest = min(lowest, cost)
-        before, now, least = now, before, lowest
+@inner
+def _walk(costs: Int32[np.ndarray, "length d lines"], step: int, jump: int) -> Int32[np.ndarray, "length d lines"]:
+    """The costs of the cheapest paths to each place from both ends of its line, summed. Lines advance side by side."""
+    length, planes, lines = costs.shape
+    total, paths = np.zeros_like(costs), np.empty((2, planes + 2, lines), np.int32)
+    least = np.empty((2, lines), np.int32)
+    for backwards in range(2):
+        paths[:], least[:] = 0, 0
+        paths[:, 0], paths[:, -1] = 1 << 20, 1 << 20
+        for n in range(length):
+            at, old, new = length - 1 - n if backwards else n, n % 2, 1 - n % 2
+            least[new] = 1 << 30
+            for plane in range(planes):
+                for line in range(lines):
+                    beside = np.int32(min(paths[old, plane, line], paths[old, plane + 2, line]) + step)
+                    best = min(paths[old, plane + 1, line], beside, np.int32(least[old, line] + jump))
+                    cost = np.int32(costs[at, plane, line] + best - least[old, line])
+                    paths[new, plane + 1, line], least[new, line] = cost, min(least[new, line], cost)
+                    total[at, plane, line] += cost
+    return total
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def best_planes(errors: Float32[np.ndarray, "h w d"], step: float, jump: float) -> Float32[np.ndarray, "h w"]:
     """Each pixel's fractional plane, by semi-global matching.
 
@@ -144,19 +155,21 @@ def best_planes(errors: Float32[np.ndarray, "h w d"], step: float, jump: float) 
     """
     height, width, planes = errors.shape
     unit = 1024  # Whole numbers vectorise where minima of floats do not.
-    costs: Int32[np.ndarray, "n d"] = (errors.reshape(-1, planes) * f32(unit)).astype(np.int32)
-    total = np.zeros_like(costs)
-    small, large = int(step * unit), int(jump * unit)
+    rows, columns = np.empty((height, planes, width), np.int32), np.empty((width, planes, height), np.int32)
     for row in range(height):
-        _walk(costs, row * width, 1, width, small, large, total)
-        _walk(costs, row * width + width - 1, -1, width, small, large, total)
-    for column in range(width):
-        _walk(costs, column, width, height, small, large, total)
-        _walk(costs, (height - 1) * width + column, -width, height, small, large, total)
-    return lowest_planes(total).reshape(height, width)
+        for column in range(width):
+            for plane in range(planes):
+                rows[row, plane, column] = columns[column, plane, row] = errors[row, column, plane] * f32(unit)
+    down, along = _walk(rows, int(step * unit), int(jump * unit)), _walk(columns, int(step * unit), int(jump * unit))
+    total = rows.reshape(height, width, planes)
+    for row in range(height):
+        for column in range(width):
+            for plane in range(planes):
+                total[row, column, plane] = down[row, plane, column] + along[column, plane, row]
+    return lowest_planes(total.reshape(-1, planes)).reshape(height, width)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def lowest_planes(costs: np.ndarray) -> Float32[np.ndarray, " n"]:
     """Where each row has its minimum, refined between planes by a parabola."""
     count, planes = costs.shape

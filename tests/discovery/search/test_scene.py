@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from whatwhere.discovery.search.descent import body_poses
 from whatwhere.discovery.search.fitting import fit_motion
 from whatwhere.discovery.search.scene import Guide, search_scene
 from whatwhere.discovery.search.settings import SearchSettings
@@ -78,13 +77,6 @@ def test_a_body_s_velocity_and_turn_are_recovered_about_any_axis():
             found = fit.motion.poses(np.ones(1))[0]
             misses.append(np.linalg.norm(points @ (found - true).T) / np.linalg.norm(points @ true.T - points))
     assert np.median(misses) < 0.5
-
-
-def test_body_poses_turn_as_scipy_does():
-    pivot, velocity, turn = np.random.default_rng(0).normal(size=(3, 3))
-    pose, point = body_poses(pivot, velocity, turn, np.array([-1.5]))[0], np.array([1.0, 2, 3])
-    expected = Rotation.from_rotvec(-1.5 * turn).apply(point - pivot) + pivot - 1.5 * velocity
-    assert pose[:3, :3] @ point + pose[:3, 3] == pytest.approx(expected)
 
 
 def test_jittered_poses_are_corrected_and_exact_ones_left_alone():

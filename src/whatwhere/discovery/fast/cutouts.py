@@ -1,14 +1,11 @@
-"""From numbered pixels to what a percept holds of each object: a soft mask, a position and a portrait.
-
-The first mask after installing waits for numba, which is slow to compile anything but loops over numbers. So NumPy
-makes the arrays.
-"""
+"""From numbered pixels to what a percept holds of each object: a soft mask, a position and a portrait."""
 
 import math
 
 import numpy as np
 from jaxtyping import Bool, Float32, Float64, Int32, UInt8
-from numba import njit
+
+from whatwhere.geometry.kernels import kernel
 
 SIDE = 24
 FRAMING = 4.6  # A portrait's side, in standard deviations of the mask along its longer axis.
@@ -48,7 +45,7 @@ def describe_objects(
     return masks, (sums[..., :3] / np.maximum(sums[..., 3:], 1)).astype(np.float32), portraits, sums[..., 3] > 0
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+@kernel
 def _paint(
     numbers: Int32[np.ndarray, "h w"],
     odds: Float32[np.ndarray, "h w"],
@@ -79,7 +76,7 @@ def _paint(
                 masks[0, row, column], masks[number, row, column] = 1 - chance, chance
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+@kernel
 def _add_samples(image: np.ndarray, mask: np.ndarray, sums: Float32[np.ndarray, "side side 4"]) -> None:
     """Add four bilinear samples to each pixel of a portrait."""
     height, width = mask.shape

@@ -1,15 +1,11 @@
-"""From each pixel's vote for its object's centre to whole objects, however many there are.
-
-The first mask after installing waits for numba, which is slow to compile anything but loops over numbers. So NumPy
-makes, sorts and indexes the arrays.
-"""
+"""From each pixel's vote for its object's centre to whole objects, however many there are."""
 
 import math
 
 import numpy as np
 from jaxtyping import Bool, Float32, Float64, Int32, Integer
-from numba import njit
-from numba.extending import register_jitable
+
+from whatwhere.geometry.kernels import inner, kernel
 
 BANDWIDTH = 0.22  # Share of an object's radius within which votes agree...
 LEAST_BANDWIDTH = 1.2  # ...plus this many pixels.
@@ -66,23 +62,23 @@ def _descending(values: Float32[np.ndarray, " n"]) -> Integer[np.ndarray, " n"]:
     return np.sort(np.arange(len(values)) - (values.view(np.int32).astype(np.int64) << 32)) & 0xFFFFFFFF
 
 
-@register_jitable
+@inner
 def _cell(place: int, side: int) -> int:
     return (0 if place < 0 else side if place > side else place) >> 1
 
 
-@register_jitable(fastmath=True, error_model="numpy")
+@inner
 def _distance(dx: float, dy: float, dsize: float, bandwidth: float) -> float:
     """Squared, in bandwidths, between votes that differ by so much in x, y and log radius."""
     return (dx * dx + dy * dy) / (bandwidth * bandwidth) + dsize * dsize / (SIZE_BANDWIDTH * SIZE_BANDWIDTH)
 
 
-@register_jitable(fastmath=True, error_model="numpy")
+@inner
 def _bandwidth(log_radius: float) -> float:
     return LEAST_BANDWIDTH + BANDWIDTH * math.exp(log_radius)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+@kernel
 def _shift_means(
     votes: Float32[np.ndarray, "3 n"],
     weights: Float32[np.ndarray, " n"],
@@ -135,7 +131,7 @@ def _shift_means(
     return count
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+@kernel
 def _cast_votes(
     voting: Bool[np.ndarray, "h w"],
     weights: Float32[np.ndarray, " n"],
@@ -161,7 +157,7 @@ def _cast_votes(
                 n += 1
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+@kernel
 def _measure_seams(masks: np.ndarray, placed: np.ndarray, excess: Float64[np.ndarray, "parts parts"]) -> None:
     """Sum by how much more than SEAM the votes jump, from each part to each other below it or on its right."""
     height, width = masks.shape

@@ -1,158 +1,241 @@
-"""Gauss-Newton descent on a rigid body's motion and depth, straight from colours."""
+"""Gauss-Newton descent on a rigid body's motion and depth, straight from colours.
+
+Its steps are loops that are plain enough to take many samples at a time, so arrays hold one sample a column.
+"""
+
+import math
 
 import numpy as np
-from jaxtyping import Float
-from numba import njit
+from jaxtyping import Float, Float32, UInt8, UInt32
 
-from whatwhere.geometry.sweep import SUBPIXELS
+from whatwhere.geometry.kernels import inner, kernel
+from whatwhere.geometry.sweep import SUBPIXELS, channel_of, f32
 
 # The unknowns: velocity over depth (3), turn (3), log depth, its two slopes across the body, and its bulge.
 UNKNOWNS = 10
 SCALE = 6
 OUTLIER = 0.5  # Share of a pixel's tolerance at which its weight halves.
 EVIDENCE = 1.5  # Weight of a sample against the priors. Neighbouring samples share their errors, so it is low.
+LANES = 64  # Rows are padded with zeros to a multiple of this, so that no sum ends one number at a time.
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def body_poses(
-    pivot: np.ndarray, velocity: np.ndarray, turn: np.ndarray, steps: np.ndarray
-) -> Float[np.ndarray, "m 4 4"]:
+def descend(
+    others: UInt32[np.ndarray, "m big_h big_w"],
+    schedule: Float32[np.ndarray, "iterations m"],
+    cameras: Float[np.ndarray, "m 3 4"],
+    colours: UInt8[np.ndarray, "n 3"],
+    tolerance: Float32[np.ndarray, " n"],
+    points: Float32[np.ndarray, "3 n"],
+    relief: Float32[np.ndarray, "3 n"],
+    motion: Float[np.ndarray, "3 3"],
+    start: Float[np.ndarray, " unknowns"],
+    spread: Float[np.ndarray, " unknowns"],
+) -> tuple[Float[np.ndarray, " unknowns"], float]:
+    """Improve `points` and `motion` (pivot, velocity and turn) in place, on the frames whose step is not 0.
+
+    The unknowns lie `start` from the means of Gaussian priors. Returns their change and the deviation of log depth.
+    """
+    own, change = colours.T.astype(f32, order="C"), np.zeros(UNKNOWNS)
+    deviation = _descend(
+        others, schedule, cameras.astype(f32), own, tolerance, points, relief, motion, start, spread, change
+    )
+    return change, deviation
+
+
+@kernel
+def body_poses(motion: Float[np.ndarray, "3 3"], steps: Float32[np.ndarray, " m"]) -> Float[np.ndarray, "m 4 4"]:
     """`T_moved_still` after each step of time, for a body that travels and turns steadily about its pivot."""
     poses = np.zeros((len(steps), 4, 4))
-    rate = np.sqrt((turn * turn).sum()) + 1e-12
-    x, y, z = axis = turn / rate
+    rate = math.sqrt(motion[2, 0] * motion[2, 0] + motion[2, 1] * motion[2, 1] + motion[2, 2] * motion[2, 2]) + 1e-12
+    x, y, z = axis = motion[2, 0] / rate, motion[2, 1] / rate, motion[2, 2] / rate
     cross = ((0.0, -z, y), (z, 0.0, -x), (-y, x, 0.0))
     for n in range(len(steps)):
-        sin, cos = np.sin(rate * steps[n]), np.cos(rate * steps[n])
+        sin, cos = math.sin(rate * steps[n]), math.cos(rate * steps[n])
         for i in range(3):
-            poses[n, i, 3] = pivot[i] + velocity[i] * steps[n]
+            poses[n, i, 3] = motion[0, i] + motion[1, i] * steps[n]
             for j in range(3):
                 poses[n, i, j] = cos * (i == j) + sin * cross[i][j] + (1 - cos) * axis[i] * axis[j]
-                poses[n, i, 3] -= poses[n, i, j] * pivot[j]
+                poses[n, i, 3] -= poses[n, i, j] * motion[0, j]
         poses[n, 3, 3] = 1
     return poses
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", inline="always")
-def _apply(matrix: np.ndarray, x: float, y: float, z: float, w: float) -> tuple[float, float, float]:
-    return (
-        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3] * w,
-        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3] * w,
-        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + matrix[2, 3] * w,
-    )
-
-
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy", inline="always")
-def _compare(frame: np.ndarray, u: float, v: float, colour: np.ndarray) -> tuple[float, ...]:
-    """At (u, v): the squared colour difference, its gradient (2) and the image's structure tensor (3)."""
-    column, row, gap = int(u * SUBPIXELS), int(v * SUBPIXELS), SUBPIXELS // 2
-    du, dv = u - (column + 0.5) / SUBPIXELS, v - (row + 0.5) / SUBPIXELS
-    centre, left, right = int(frame[row, column]), int(frame[row, column - gap]), int(frame[row, column + gap])
-    above, below = int(frame[row - gap, column]), int(frame[row + gap, column])
-    squared = eu = ev = uu = uv = vv = 0.0
-    for channel in range(3):
-        shift = 8 * channel
-        gu = float((right >> shift & 255) - (left >> shift & 255))
-        gv = float((below >> shift & 255) - (above >> shift & 255))
-        error = (centre >> shift & 255) + gu * du + gv * dv - colour[channel]
-        squared, eu, ev = squared + error * error, eu + error * gu, ev + error * gv
-        uu, uv, vv = uu + gu * gu, uv + gu * gv, vv + gv * gv
-    return squared / 3, eu / 3, ev / 3, uu / 3, uv / 3, vv / 3
-
-
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def normal_equations(
+@kernel
+def _descend(
     others: np.ndarray,
-    steps: np.ndarray,
-    cameras: Float[np.ndarray, "m 3 4"],
-    colours: Float[np.ndarray, "n 3"],
-    tolerance: Float[np.ndarray, " n"],
-    points: Float[np.ndarray, "n 3"],
-    relief: Float[np.ndarray, "n 3"],
-    motion: Float[np.ndarray, "3 3"],
-) -> tuple[np.ndarray, np.ndarray]:
-    """The robust least-squares Hessian and gradient over the unknowns. `motion` holds pivot, velocity and turn."""
-    pivot, velocity = motion[0], motion[1]
-    # Two rows a sample, and the same times its weighted structure tensor. One product then sums them all.
-    jacobians = np.empty((2 * len(others) * len(points), UNKNOWNS))
-    weighted = np.empty_like(jacobians)
-    gradient, row = np.zeros(UNKNOWNS), 0
-    poses = body_poses(pivot, velocity, motion[2], steps)
-    height, width = others.shape[1] / SUBPIXELS, others.shape[2] / SUBPIXELS
-    for m in range(len(others)):
-        time, camera, pose, frame = steps[m], cameras[m], poses[m], others[m]
-        if time == 0:
-            continue
-        for n in range(len(points)):
-            x, y, z = _apply(pose, points[n, 0], points[n, 1], points[n, 2], 1.0)
-            u, v, depth = _apply(camera, x, y, z, 1.0)
-            u, v = u / depth, v / depth
-            if not (depth > 0 and 0.5 < u < width - 0.51 and 0.5 < v < height - 0.51):
-                continue
-            squared, eu, ev, uu, uv, vv = _compare(frame, u, v, colours[n])
-            weight = EVIDENCE / (squared + (OUTLIER * tolerance[n]) ** 2)
-            ax, ay, az = (
-                x - pivot[0] - velocity[0] * time,
-                y - pivot[1] - velocity[1] * time,
-                z - pivot[2] - velocity[2] * time,
-            )
-            for axis in range(2):
-                at = v if axis else u
-                dx = (camera[axis, 0] - at * camera[2, 0]) / depth
-                dy = (camera[axis, 1] - at * camera[2, 1]) / depth
-                dz = (camera[axis, 2] - at * camera[2, 2]) / depth
-                travel = time * pivot[2]
-                jacobians[row + axis, 0], jacobians[row + axis, 1], jacobians[row + axis, 2] = (
-                    dx * travel,
-                    dy * travel,
-                    dz * travel,
-                )
-                jacobians[row + axis, 3] = time * (ay * dz - az * dy)
-                jacobians[row + axis, 4] = time * (az * dx - ax * dz)
-                jacobians[row + axis, 5] = time * (ax * dy - ay * dx)
-                jacobians[row + axis, SCALE] = dx * x + dy * y + dz * z
-                along = dx * (x - pose[0, 3]) + dy * (y - pose[1, 3]) + dz * (z - pose[2, 3])
-                for term in range(3):
-                    jacobians[row + axis, SCALE + 1 + term] = along * relief[n, term]
-            for i in range(UNKNOWNS):
-                ju, jv = weight * jacobians[row, i], weight * jacobians[row + 1, i]
-                gradient[i] += ju * eu + jv * ev
-                weighted[row, i], weighted[row + 1, i] = ju * uu + jv * uv, ju * uv + jv * vv
-            row += 2
-    return weighted[:row].T @ jacobians[:row], gradient
-
-
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-def descend(
-    others: np.ndarray,
-    schedule: Float[np.ndarray, "iterations m"],
+    schedule: np.ndarray,
     cameras: np.ndarray,
     colours: np.ndarray,
     tolerance: np.ndarray,
     points: np.ndarray,
     relief: np.ndarray,
     motion: np.ndarray,
-    start: Float[np.ndarray, " unknowns"],
-    spread: Float[np.ndarray, " unknowns"],
-) -> tuple[np.ndarray, float]:
-    """Improve `points` and `motion` in place, using in each iteration the frames whose step is not 0.
+    start: np.ndarray,
+    spread: np.ndarray,
+    change: np.ndarray,
+) -> float:
+    count, deviation = len(tolerance), spread[SCALE]
+    moved, landed, slopes = np.zeros((3, count), f32), np.zeros((3, count), f32), np.zeros((3, count), f32)
+    words, terms = np.zeros((5, count), np.uint32), np.zeros((9, count), f32)
+    # A column for each sample's each channel: how every unknown changes its difference, and then that difference.
+    rows = np.zeros((UNKNOWNS + 1, (3 * count + LANES - 1) // LANES * LANES), f32)
+    for iteration in range(len(schedule)):
+        steps = schedule[iteration]
+        poses, sums = body_poses(motion, steps), np.zeros((UNKNOWNS + 1, UNKNOWNS + 1))
+        for m in range(len(others)):
+            if steps[m] != 0:
+                _land(points, poses[m], cameras[m], moved, landed)
+                _fetch(others[m], landed, words)
+                _compare(words, landed, colours, tolerance, terms)
+                for channel in range(3):
+                    _lift(terms, channel, landed, cameras[m], slopes, rows)
+                    _differentiate(slopes, channel, moved, relief, poses[m], motion, steps[m], rows)
+                _add_products(rows, sums)
+        for i in range(UNKNOWNS):
+            sums[i, i] += 1 / (spread[i] * spread[i])
+            sums[i, UNKNOWNS] += (start[i] + change[i]) / (spread[i] * spread[i])
+        deviation = _solve(sums, spread)
+        _advance(sums[UNKNOWNS], relief, points, motion, change)
+    return float(deviation)
 
-    The unknowns lie `start` from the means of Gaussian priors. Returns their change and the deviation of log depth.
+
+@inner
+def _land(points: np.ndarray, pose: np.ndarray, camera: np.ndarray, moved: np.ndarray, landed: np.ndarray) -> None:
+    """Write where each point is `moved`, and its image coordinates and inverse depth in the other frame."""
+    for i in range(3):
+        x, y, z, w = f32(pose[i, 0]), f32(pose[i, 1]), f32(pose[i, 2]), f32(pose[i, 3])
+        for n in range(points.shape[1]):
+            moved[i, n] = x * points[0, n] + y * points[1, n] + z * points[2, n] + w
+    for i in range(2, -1, -1):
+        x, y, z, w = camera[i, 0], camera[i, 1], camera[i, 2], camera[i, 3]
+        for n in range(points.shape[1]):
+            value = x * moved[0, n] + y * moved[1, n] + z * moved[2, n] + w
+            landed[i, n] = f32(1) / value if i == 2 else value * landed[2, n]
+
+
+@inner
+def _fetch(frame: np.ndarray, landed: np.ndarray, words: UInt32[np.ndarray, "5 n"]) -> None:
+    """Write the colour where each point lands, and left, right, above and below. One out of view will count nothing."""
+    (height, width), gap = frame.shape, SUBPIXELS // 2
+    for n in range(landed.shape[1]):
+        x, y = int(landed[0, n] * f32(SUBPIXELS)), int(landed[1, n] * f32(SUBPIXELS))
+        if landed[2, n] > 0 and gap <= x < width - gap and gap <= y < height - gap:
+            words[0, n], words[1, n], words[2, n] = frame[y, x], frame[y, x - gap], frame[y, x + gap]
+            words[3, n], words[4, n] = frame[y - gap, x], frame[y + gap, x]
+        else:
+            landed[0, n] = landed[1, n] = landed[2, n] = 0
+
+
+@inner
+def _compare(
+    words: np.ndarray, landed: np.ndarray, colours: np.ndarray, tolerance: np.ndarray, terms: Float32[np.ndarray, "9 n"]
+) -> None:
+    """Write the channels' differences, their slopes across and those down, times the root of a robust weight."""
+    for channel in range(3):
+        for n in range(len(tolerance)):
+            u, v = landed[0, n] * f32(SUBPIXELS), landed[1, n] * f32(SUBPIXELS)
+            across = channel_of(words[2, n], channel) - channel_of(words[1, n], channel)
+            down = channel_of(words[4, n], channel) - channel_of(words[3, n], channel)
+            between = across * (u - np.floor(u) - f32(0.5)) + down * (v - np.floor(v) - f32(0.5))
+            terms[channel, n] = channel_of(words[0, n], channel) + between / f32(SUBPIXELS) - colours[channel, n]
+            terms[3 + channel, n], terms[6 + channel, n] = across, down
+    for n in range(len(tolerance)):
+        squares = terms[0, n] * terms[0, n] + terms[1, n] * terms[1, n] + terms[2, n] * terms[2, n]
+        root = np.sqrt(f32(EVIDENCE) / (squares + f32(3 * OUTLIER * OUTLIER) * tolerance[n] * tolerance[n]))
+        for term in range(9):
+            terms[term, n] *= root
+
+
+@inner
+def _lift(
+    terms: np.ndarray, channel: int, landed: np.ndarray, camera: np.ndarray, slopes: np.ndarray, rows: np.ndarray
+) -> None:
+    """Write one channel's `slopes` through space, and its differences to the last of `rows`."""
+    count = landed.shape[1]
+    for i in range(3):
+        to_u, to_v, to_depth = camera[0, i], camera[1, i], camera[2, i]
+        for n in range(count):
+            du, dv = to_u - to_depth * landed[0, n], to_v - to_depth * landed[1, n]
+            slopes[i, n] = (terms[3 + channel, n] * du + terms[6 + channel, n] * dv) * landed[2, n]
+    for n in range(count):
+        rows[UNKNOWNS, np.uint64(channel * count + n)] = terms[channel, n]
+
+
+@inner
+def _differentiate(
+    slopes: np.ndarray,
+    channel: int,
+    moved: np.ndarray,
+    relief: np.ndarray,
+    pose: np.ndarray,
+    motion: np.ndarray,
+    time: f32,
+    rows: np.ndarray,
+) -> None:
+    """Write how each unknown changes one channel's differences."""
+    count, travel = moved.shape[1], f32(time * motion[0, 2])
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        pivot_j, pivot_k = f32(motion[0, j] + motion[1, j] * time), f32(motion[0, k] + motion[1, k] * time)
+        for n in range(count):
+            at = np.uint64(channel * count + n)
+            rows[i, at] = travel * slopes[i, n]
+            rows[3 + i, at] = time * ((moved[j, n] - pivot_j) * slopes[k, n] - (moved[k, n] - pivot_k) * slopes[j, n])
+    x, y, z = f32(pose[0, 3]), f32(pose[1, 3]), f32(pose[2, 3])
+    for n in range(count):
+        dx, dy, dz, at = slopes[0, n], slopes[1, n], slopes[2, n], np.uint64(channel * count + n)
+        rows[SCALE, at] = scaling = dx * moved[0, n] + dy * moved[1, n] + dz * moved[2, n]
+        for term in range(3):
+            rows[SCALE + 1 + term, at] = (scaling - dx * x - dy * y - dz * z) * relief[term, n]
+
+
+@inner
+def _add_products(rows: np.ndarray, sums: np.ndarray) -> None:
+    """`sums += rows @ rows.T`. For so few rows, BLAS takes eight times as long."""
+    for i in range(len(rows)):
+        for j in range(i + 1):
+            total = f32(0)
+            for n in range(rows.shape[1]):
+                total += rows[i, n] * rows[j, n]
+            sums[i, j] = sums[j, i] = sums[i, j] + total
+
+
+@inner
+def _solve(sums: np.ndarray, spread: np.ndarray) -> float:
+    """From a Hessian with the gradient in a last column, write the update to the last row. Gives log depth's deviation.
+
+    Gauss-Jordan steps invert the Hessian in place. No pivot can be less than its prior's, except by rounding.
     """
-    change, deviation = np.zeros(UNKNOWNS), spread[SCALE]
-    for steps in schedule:
-        hessian, gradient = normal_equations(others, steps, cameras, colours, tolerance, points, relief, motion)
-        covariance = np.linalg.inv(hessian + np.diag(1 / spread**2))
-        update = -(covariance * (gradient + (start + change) / spread**2)).sum(axis=1)
-        update /= max(1.0, np.abs(update / spread).max())
-        change += update
-        deviation = np.sqrt(abs(covariance[SCALE, SCALE]))
-        motion[1] += update[:3] * motion[0, 2]
-        motion[2] += update[3:SCALE]
-        motion[:2] *= np.exp(update[SCALE])
-        for n in range(len(points)):
-            bend = relief[n, 0] * update[7] + relief[n, 1] * update[8] + relief[n, 2] * update[9]
-            factor = np.exp(update[SCALE] + bend)
-            for axis in range(3):
-                points[n, axis] *= factor
-    return change, deviation
+    for i in range(UNKNOWNS):
+        pivot, sums[i, i] = max(sums[i, i], 1 / (spread[i] * spread[i])), 1
+        for k in range(UNKNOWNS + 1):
+            sums[i, k] /= pivot
+        for j in range(UNKNOWNS):
+            if j != i:
+                factor, sums[j, i] = sums[j, i], 0
+                for k in range(UNKNOWNS + 1):
+                    sums[j, k] -= factor * sums[i, k]
+    longest = 1.0  # In deviations of the priors.
+    for i in range(UNKNOWNS):
+        longest = max(longest, abs(sums[i, UNKNOWNS]) / spread[i])
+    for i in range(UNKNOWNS):
+        sums[UNKNOWNS, i] = -sums[i, UNKNOWNS] / longest
+    return math.sqrt(abs(sums[SCALE, SCALE]))
+
+
+@inner
+def _advance(
+    update: np.ndarray, relief: np.ndarray, points: np.ndarray, motion: np.ndarray, change: np.ndarray
+) -> None:
+    depth, scaling = motion[0, 2], math.exp(update[SCALE])
+    for i in range(UNKNOWNS):
+        change[i] += update[i]
+    for i in range(3):
+        motion[0, i] *= scaling
+        motion[1, i] = scaling * (motion[1, i] + update[i] * depth)
+        motion[2, i] += update[3 + i]
+    for n in range(points.shape[1]):
+        bend = relief[0, n] * update[SCALE + 1] + relief[1, n] * update[SCALE + 2] + relief[2, n] * update[SCALE + 3]
+        factor = scaling * math.exp(bend)
+        for i in range(3):
+            points[i, n] *= factor

@@ -2,19 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from jaxtyping import Float, Integer
-from numba import njit
+from jaxtyping import Float, Float32, Integer
 
 from whatwhere.discovery.search.descent import SCALE, UNKNOWNS, body_poses, descend
 from whatwhere.discovery.search.settings import SearchSettings
 from whatwhere.discovery.search.window import Window
+from whatwhere.geometry.kernels import kernel
 
 # Deviations of the priors: velocity in depths a frame, turn in radians a frame, then log depth, slopes and bulge.
 SPREAD = np.array([0.05, 0.05, 0.02, 0.05, 0.05, 0.05, 0.3, 0.5, 0.5, 0.5])
 DEPTH_GUESSES = np.array([0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0])  # Times the expected depth.
 COARSE_PIXELS = 40
+SPEED_COST = 0.1  # Error per depth a frame, so that the slowest of equal guesses wins.
 STARTS = 3  # Coarse guesses that descent is tried from; repeating patterns make the best one unreliable.
 FIT_WORSE_SIDE = 0.4
 
@@ -28,7 +30,7 @@ class Motion:
     turn: Float[np.ndarray, "3"]
 
     def poses(self, steps: Float[np.ndarray, " m"]) -> Float[np.ndarray, "m 4 4"]:
-        return np.asarray(body_poses(self.pivot, self.velocity, self.turn, steps))
+        return np.asarray(body_poses(np.array([self.pivot, self.velocity, self.turn]), steps.astype(np.float32)))
 
     def about(self, pivot: Float[np.ndarray, "3"]) -> "Motion":
         """The same motion at this instant, told from another point of the body."""
@@ -80,12 +82,12 @@ def refit(
     )
     motion = Motion(*state)
     errors = window.errors(
-        window.projections(motion.poses(window.steps)), pixels, points[:, 2:], worse_side=FIT_WORSE_SIDE
+        window.projections(motion.poses(window.steps)), pixels, points[2, :, None], worse_side=FIT_WORSE_SIDE
     )
     return Fit(motion, depth * math.exp(change[SCALE]), radius, deviation, float(errors.sum()) / errors.size)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _surface(
     rays: Float[np.ndarray, "n 3"], depths: Float[np.ndarray, " n"], motion: Float[np.ndarray, "3 3"], pixel: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
@@ -93,38 +95,58 @@ def _surface(
 
     The pivot of `motion` is moved to the body's middle, which lies behind the surface that we see.
     """
-    middle, depth = rays.sum(axis=0) / len(rays), depths.mean()
-    relief = rays - middle
-    squared = relief[:, 0] ** 2 + relief[:, 1] ** 2
-    radius = np.sqrt(2 * squared.mean()) + pixel
-    relief[:, 2] = (squared - squared.mean()) / radius
-    pivot = middle * depth * (1 + min(radius, 0.5) / 2)
-    motion[1] += np.cross(motion[2], pivot - motion[0])
-    motion[0] = pivot
-    start = np.zeros(UNKNOWNS)
-    start[:3], start[3:SCALE] = motion[1] / pivot[2], motion[2]
-    return rays * depths.reshape(-1, 1), relief, start, depth, radius
+    count, depth, middle_x, middle_y, spread = len(rays), 0.0, 0.0, 0.0, 0.0
+    for n in range(count):
+        depth, middle_x, middle_y = (
+            depth + depths[n] / count,
+            middle_x + rays[n, 0] / count,
+            middle_y + rays[n, 1] / count,
+        )
+    points, relief, start = np.zeros((3, count), np.float32), np.zeros((3, count), np.float32), np.zeros(UNKNOWNS)
+    for n in range(count):
+        x, y = rays[n, 0] - middle_x, rays[n, 1] - middle_y
+        points[0, n], points[1, n], points[2, n] = rays[n, 0] * depths[n], rays[n, 1] * depths[n], depths[n]
+        relief[0, n], relief[1, n], relief[2, n] = x, y, x * x + y * y
+        spread += (x * x + y * y) / count
+    radius = math.sqrt(2 * spread) + pixel
+    for n in range(count):
+        relief[2, n] = (relief[2, n] - spread) / radius
+    behind = depth * (1 + min(radius, 0.5) / 2)
+    shift = middle_x * behind - motion[0, 0], middle_y * behind - motion[0, 1], behind - motion[0, 2]
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        motion[0, i] += shift[i]
+        motion[1, i] += motion[2, j] * shift[k] - motion[2, k] * shift[j]
+        start[i], start[3 + i] = motion[1, i] / behind, motion[2, i]
+    return points, relief, start, depth, radius
+
+
+@lru_cache(maxsize=8)
+def _drifts(fx: float, fy: float, fastest: int) -> tuple[Float[np.ndarray, "g 3"], Float32[np.ndarray, "g 1"]]:
+    """The velocities over depth that move by whole pixels, row by row, and the error that each is charged."""
+    speeds = np.arange(-fastest, fastest + 1) / np.array([[fx], [fy]])
+    drifts = np.stack(np.meshgrid(*speeds, [0.0]), axis=-1).reshape(-1, 3)
+    return drifts, SPEED_COST * np.abs(drifts).sum(axis=1, keepdims=True, dtype=np.float32)
 
 
 def coarse_motions(
     window: Window, pixels: Integer[np.ndarray, "n 2"], depths: Float[np.ndarray, " d"], fastest: int, count: int
 ) -> list[tuple[Motion, float]]:
     """Try every whole-pixel velocity at each depth on the nearest frames; give the best few that lie apart."""
-    speeds = np.arange(-fastest, fastest + 1) / np.array([[window.camera.fx], [window.camera.fy]])
-    drifts = np.stack(np.meshgrid(*speeds, [0.0]), axis=-1).reshape(-1, 3)  # Velocity over depth.
-    projections = np.tile(window.projections(), (len(drifts), 1, 1, 1))
-    shifts = window.cameras[..., :3] @ drifts.T * window.steps[:, None, None]
-    projections[..., 2] += shifts.transpose(2, 0, 1)
+    (drifts, costs), side = _drifts(window.camera.fx, window.camera.fy, fastest), 2 * fastest + 1
+    projections = window.projections()[None].repeat(len(drifts), axis=0)
+    shifts = (window.cameras[..., :3] * window.steps[:, None, None]).reshape(-1, 3)
+    projections[..., 2] += (drifts @ shifts.T).reshape(len(drifts), -1, 3)
     few = pixels[spread_out(len(pixels), COARSE_PIXELS)]
     errors = window.errors(projections, few, depths, worse_side=0.5, steps=window.nearest_steps[0])
-    errors = np.einsum("gnd->gd", errors) / len(few) + 0.1 * np.abs(drifts).sum(axis=1, keepdims=True)
+    errors = np.full(len(few), 1 / len(few), np.float32) @ errors + costs
     middle = window.rays(few).mean(axis=0)
     found = []
     for _ in range(count):
-        drift, plane = np.unravel_index(errors.argmin(), errors.shape)
+        drift, plane = divmod(int(errors.argmin()), len(depths))
         found.append((Motion(middle * depths[plane], drifts[drift] * depths[plane], np.zeros(3)), depths[plane]))
-        beside = np.abs(drifts - drifts[drift]).max(axis=1) * window.camera.fx < 1.5
-        errors[beside, max(int(plane) - 2, 0) : plane + 3] = np.inf
+        beside = zip((*divmod(drift, side), plane), (1, 1, 2), strict=True)
+        errors.reshape(side, side, -1)[tuple(slice(max(at - by, 0), at + by + 1) for at, by in beside)] = np.inf
     return found
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Bool, Float32
 
 from whatwhere.discovery.search.descent import UNKNOWNS, descend
 from whatwhere.discovery.search.fitting import Motion, spread_out
@@ -22,21 +22,26 @@ SAME_EXPOSURE = 0.02
 def evened(window: Window, depth: Float32[np.ndarray, "h w"]) -> Window | None:
     """The window with every other frame at this one's exposure and white balance; None if they already are."""
     few = np.s_[2::5, 2::5]
-    pixels, own = window.pixels[few].reshape(-1, 2), window.image[few].reshape(-1, 3)
+    pixels, own = window.pixels[few].reshape(-1, 2), window.image[few].reshape(-1, 3) + np.float32(1)
     landed = window.projections() @ np.vstack([pixels.T + 0.5, np.ones(len(own)), 1 / depth[few].ravel()])
     places = np.floor(SUBPIXELS * landed[:, :2] / np.maximum(landed[:, 2:], 1e-3)).astype(int)
     others = window.others.view(np.uint8).reshape(*window.others.shape, 4)
+    (height, width), (x, y) = window.others.shape[1:], places.transpose(1, 0, 2)
+    found = others[np.arange(len(others))[:, None], y.clip(0, height - 1), x.clip(0, width - 1), :3] + np.float32(1)
+    usable = (x >= 0) & (x < width) & (y >= 0) & (y < height) & _well_exposed(own) & _well_exposed(found)
     gains = np.ones((len(others), 4))
-    for gain, other, (x, y) in zip(gains, others, places, strict=True):
-        inside = (x >= 0) & (x < other.shape[1]) & (y >= 0) & (y < other.shape[0])
-        pairs = np.stack([own[inside], other[y[inside], x[inside], :3]]) + 1.0
-        sums = pairs.sum(axis=2)
-        if (usable := ((sums > WELL_EXPOSED[0]) & (sums < WELL_EXPOSED[1])).all(axis=0)).sum() > len(own) / 10:
-            gain[:3] = np.median(pairs[0, usable] / pairs[1, usable], axis=0)
+    for gain, ratios, kept in zip(gains, own / found, usable, strict=True):
+        if (count := np.count_nonzero(kept)) > len(own) / 10:
+            gain[:3] = np.sort(ratios[kept].T)[:, count // 2]
     if np.abs(np.log(gains)).max() < SAME_EXPOSURE:
         return None
     scaled = np.stack([cv2.transform(other, np.diag(gain)) for other, gain in zip(others, gains, strict=True)])
     return replace(window, others=scaled.view(np.uint32)[..., 0])
+
+
+def _well_exposed(colours: Float32[np.ndarray, "*pixels 3"]) -> Bool[np.ndarray, "*pixels"]:
+    sums = colours @ np.ones(3, np.float32)
+    return np.asarray((sums > WELL_EXPOSED[0]) & (sums < WELL_EXPOSED[1]))
 
 
 def steadied(window: Window, depth: Float32[np.ndarray, "h w"]) -> Window | None:
@@ -44,9 +49,9 @@ def steadied(window: Window, depth: Float32[np.ndarray, "h w"]) -> Window | None
     pixels = window.pixels[window.contrast >= np.median(window.contrast[::4, ::4])]
     pixels = pixels[spread_out(len(pixels), 2 * PIXELS)]
     columns, rows = pixels[:PIXELS].T
-    points, relief = window.rays(pixels[:PIXELS]) * depth[rows, columns, None], np.zeros((len(rows), 3))
+    points = (window.rays(pixels[:PIXELS]).T * depth[rows, columns]).astype(np.float32, order="C")
     colours, tolerance = window.image[rows, columns], window.tolerance[rows, columns]
-    cameras = window.cameras
+    cameras, relief = window.cameras, np.zeros_like(points)
     spread = np.full(UNKNOWNS, 1e-6)
     spread[3:6] = JITTER
     poses = window.T_other_camera.copy()

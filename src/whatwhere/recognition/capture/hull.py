@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float32
-from numba import njit
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.geometry.kernels import kernel
 from whatwhere.geometry.viewpoints import sphere_directions
 from whatwhere.recognition.capture.shots import Ball, Shot, Sight, bearings
 from whatwhere.recognition.capture.volume import BAND, Surface, Volume
@@ -129,7 +129,7 @@ def _least(
     return np.moveaxis(least, -1, 0), culprits
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _cut(
     projection: np.ndarray,
     angles: np.ndarray,

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float
-from numba import njit
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
+from whatwhere.geometry.kernels import kernel
 from whatwhere.geometry.viewpoints import look_at, sphere_directions, unit
 from whatwhere.recognition.capture.lesson import Lesson
 from whatwhere.recordings.observation import Observation
@@ -60,7 +60,7 @@ def _samples(corners: Float[np.ndarray, "f 3 3"]) -> tuple[Float[np.ndarray, "n 
     return points, unit(normals)[faces] * (running[-1] / SAMPLES)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _mark_seen_sides(
     points: Float[np.ndarray, "n 3"],
     normals: Float[np.ndarray, "n 3"],

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from jaxtyping import Float, Float32
-from numba import njit
 
+from whatwhere.geometry.kernels import kernel
 from whatwhere.geometry.sweep import SUBPIXELS, best_planes, enlarge, photometric_errors
 from whatwhere.recognition.capture.shots import Ball, Shot, Sight, bearings, neighbours, spread_out
 from whatwhere.recognition.capture.support import Plane
@@ -120,7 +120,7 @@ def cast_votes(grid: Volume, maps: Sequence[DepthMap], margin: float) -> Float32
     return np.moveaxis(votes, -1, 0)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _vote(
     p: np.ndarray, depth: np.ndarray, weights: np.ndarray, margin: float, values: np.ndarray, votes: np.ndarray
 ) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float32, Float64
 from numba import njit
 
+from whatwhere.geometry.kernels import kernel
 from whatwhere.recognition.fast.lighting import MASK, SEEN, SPREAD, relit, solve
 from whatwhere.recognition.fast.splatting import COVERAGE, DEPTH, NORMAL, Intrinsics, Paint, Shape, f32, splat
 from whatwhere.render.raster import cross, dot
@@ -53,7 +54,7 @@ def slopes(image: np.ndarray, y: int, x: int) -> tuple:
     )
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def error_variances(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarray) -> tuple[float, float]:
     """Along the colour and for each direction across it. A mean of sizes, unlike one of squares, resists outliers."""
     total, along_sum, across_sum = f32(1e-6), f32(0), f32(0)
@@ -68,7 +69,7 @@ def error_variances(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarra
     return (along_sum / total) ** 2 + LEAST_VARIANCE, (across_sum / total) ** 2 + LEAST_VARIANCE
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _normal_equations(
     drawing: Float32[np.ndarray, "h w 8"],
     patch: Float32[np.ndarray, "h w 8"],

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float32
-from numba import njit
 
+from whatwhere.geometry.kernels import kernel
 from whatwhere.recognition.fast.alignment import FINAL_SLACK, TAIL, error_variances, slopes, split_error
 from whatwhere.recognition.fast.lighting import BACKDROP, MASK, SEEN, SPREAD, relit
 from whatwhere.recognition.fast.splatting import COVERAGE, f32
@@ -60,7 +60,7 @@ def compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h
     return Comparison(*_compare(drawing, patch))
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _broad_errors(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarray) -> tuple[float, float]:
     """The variances of the error's local means, along the colour and across it."""
     along, across, total = 0.0, 0.0, 1e-6
@@ -82,7 +82,7 @@ def _broad_errors(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarray)
     return along / total, across / total
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> tuple:
     predicted, light, cast = relit(drawing, patch)
     along_variance, across_variance = error_variances(drawing, predicted, patch)

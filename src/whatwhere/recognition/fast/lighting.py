@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float32, Float64
 from numba import njit
 
+from whatwhere.geometry.kernels import kernel
 from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, NORMAL, f32
 
 SEEN, MASK, BACKDROP, SPREAD = 0, 3, 4, 7  # Where each begins among a patch's channels.
@@ -43,7 +44,7 @@ def solve(matrix: Float64[np.ndarray, "n n"], vector: Float64[np.ndarray, "n"]) 
     return result
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Float64[np.ndarray, "10"]:
     """The least-squares terms and the veil, from every pixel of a small patch or an even share of a large one."""
     height, width = patch.shape[:2]
@@ -95,7 +96,7 @@ def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
     return light
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> tuple:
     """The predicted patch with each pixel's shade as a fourth channel; the shading's terms and the veil; and the cast.
 

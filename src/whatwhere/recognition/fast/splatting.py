@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Float64, Int64, UInt8
-from numba import njit
+
+from whatwhere.geometry.kernels import kernel
 
 Intrinsics = tuple[float, float, float, float]  # fx, fy, cx, cy
 Paint = tuple[UInt8[np.ndarray, "palettes n 4"], Int64[np.ndarray, "k"], Float32[np.ndarray, "k"]]
@@ -21,7 +22,7 @@ LAYER_PIXELS = 2.5  # A surfel this far behind a pixel's nearest one, in pixel w
 f32: Any = np.float32  # In compiled code it is as good as a float.
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _projected(shape: Shape, T: Float64[np.ndarray, "4 4"], intrinsics: Intrinsics, width: int, height: int) -> tuple:
     """Every surfel's pixel position, depth and area in pixels; and the indices of those that show."""
     points, areas, spacing = shape
@@ -50,7 +51,7 @@ def _projected(shape: Shape, T: Float64[np.ndarray, "4 4"], intrinsics: Intrinsi
     return us, vs, zs, ws, shown[:found]
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def splat(
     shape: Shape, paint: Paint, T: Float64[np.ndarray, "4 4"], intrinsics: Intrinsics, width: int, height: int
 ) -> Float32[np.ndarray, "h w 8"]:
@@ -108,7 +109,7 @@ def splat(
     return _composited(layers, T)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@kernel
 def _composited(layers: Float32[np.ndarray, "h w 2 8"], T: Float64[np.ndarray, "4 4"]) -> Float32[np.ndarray, "h w 8"]:
     """The near layer over the far one."""
     height, width = layers.shape[:2]
