@@ -14,8 +14,8 @@ from benchmarks.street import street_scores, training_streets, unseen_streets
 from whatwhere import Recording, Segmenter
 from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.train import train
+from whatwhere.drafts import write_durably
 from whatwhere.evaluation.evaluate import evaluate
-from whatwhere.training.storage import write_atomically
 
 TEST_CLIPS = 100
 WHOLE = FastRecipe()
@@ -67,5 +67,5 @@ def _trial(
             result = train(recording, Path(folder) / "model", recipe=recipe, minutes=minutes, check=False)
         work = {"steps": result.history[-1]["step"], "frames_searched": result.history[-1]["frames searched"]}
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(work | score(result.segmenter)).encode())
+        write_durably(path, json.dumps(work | score(result.segmenter)).encode())
     return dict(json.loads(path.read_text()))

@@ -15,10 +15,10 @@ from typing import Any, Literal
 from benchmarks.cache import CACHE, SOURCE, source_hash
 from benchmarks.results import data_folder
 from whatwhere import Library, Recording
+from whatwhere.drafts import write_durably
 from whatwhere.errors import WhatwhereError
 from whatwhere.render.mesh_files import load_mesh
 from whatwhere.render.scene import Instance
-from whatwhere.training.storage import write_atomically
 
 Recipe = Literal["fast", "paper"]
 Source = Callable[[], Path | Recording | Sequence[Instance]]
@@ -90,7 +90,7 @@ def _teach_once(shelf: Path, recipe: Recipe, seconds: float, name: str, source: 
     if not record.exists():
         given, started = source(), time.perf_counter()
         Library(shelf / "library").teach(given, name, recipe=recipe, seconds=seconds, overwrite=True)
-        write_atomically(record, json.dumps(round(time.perf_counter() - started, 2)).encode())
+        write_durably(record, json.dumps(round(time.perf_counter() - started, 2)).encode())
         log(f"Taught {name} in {record.read_text()} s.")
     return json.loads(record.read_text())
 

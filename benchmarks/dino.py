@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from benchmarks.cache import CACHE
 from benchmarks.columns import log
-from whatwhere.training.storage import write_atomically
+from whatwhere.drafts import write_durably
 
 MODEL = "facebook/dinov2-small"
 SIDE = 112  # pixels
@@ -39,7 +39,7 @@ def cached_features(images: Sequence[np.ndarray], side: int = SIDE) -> Float[np.
     path = CACHE / "dino" / f"{side}-{hashlib.sha256(MODEL.encode() + np.stack(images).tobytes()).hexdigest()[:16]}.npy"
     if not path.exists():
         np.save(packed := BytesIO(), features(images, side))
-        write_atomically(path, packed.getvalue())
+        write_durably(path, packed.getvalue())
     return np.load(path)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from benchmarks.cache import trained
+from benchmarks.columns import log
+from benchmarks.device_search import search_race
 from benchmarks.results import RESULTS, Figures, Options, target
 from benchmarks.rooms import training_rooms, unseen_rooms
 from whatwhere import Recording, Segmenter
@@ -30,11 +32,13 @@ def gpu(options: Options) -> Figures:
     test, two_cores = unseen_rooms("rooms", options), json.loads((RESULTS / "rooms.json").read_text())
     model, training = trained(training_rooms("rooms", options), minutes=1 if options.quick else 2)
     on_gpu, on_cpu = (Segmenter.load(model, device=device) for device in ("cuda", "cpu"))
-    against_cpu = _against_cpu(on_gpu, on_cpu, Recording(test.clips[:COMPARED_CLIPS]))
+    few = Recording(test.clips[:COMPARED_CLIPS])
+    races = {"against_cpu": _against_cpu(on_gpu, on_cpu, few), "search": search_race(few, "cuda")}
+    log("Scoring the model.")
     figures = evaluate(test, on_cpu).to_json()
     targets = {name: target(figures[name], ">=", two_cores[name]) for name in ("iou", "ari_fg")}
     targets["training_minutes"] = training.targets()["training_minutes"]
-    return figures | {"against_cpu": against_cpu, "training": asdict(training), "targets": targets}
+    return figures | races | {"training": asdict(training), "targets": targets}
 
 
 def _against_cpu(on_gpu: Segmenter, on_cpu: Segmenter, recording: Recording) -> Figures:

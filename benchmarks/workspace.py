@@ -16,9 +16,9 @@ from benchmarks.episodes import listed, mean, median, resumed, seeds
 from benchmarks.results import Figures, Options, target
 from benchmarks.tables import KNOWN, UNKNOWN, inventory, pushed_segmenter, some, table
 from whatwhere import Explorer, Library, Limits, Segmenter
+from whatwhere.drafts import write_durably
 from whatwhere.geometry.viewpoints import turn_between
 from whatwhere.sim.workspace import TableWorld
-from whatwhere.training.storage import write_atomically
 
 SCENES, UNKNOWN_SCENES, EMPTY_SCENES, TIMED_SCENES = 100, 50, 10, 8
 LOOKS, UNKNOWN_LOOKS = 12, 30
@@ -220,5 +220,5 @@ def _visited(
             told = {"learned": run.learned, "looks": len(run.steps), "reason": run.reason}
             runs.append(inventory(run.map, world, names) | told)
             log(f"Explored {', '.join(names)}: {told}")
-        write_atomically(record, json.dumps(runs).encode())
+        write_durably(record, json.dumps(runs).encode())
     return wiser, json.loads(record.read_text())

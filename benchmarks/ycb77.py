@@ -13,12 +13,12 @@ from benchmarks.columns import taught, ycb_columns, ycb_mesh, ycb_names
 from benchmarks.episodes import accuracy, answer, listed, looks, mean, median, resumed, seeds
 from benchmarks.results import Figures, Options, target
 from whatwhere import Agent, Library, Limits
+from whatwhere.drafts import write_durably
 from whatwhere.evaluation.poses import rotation_error
 from whatwhere.evaluation.symmetries import Symmetries, find_symmetries
 from whatwhere.recognition.planner import Policy
 from whatwhere.render.objects import TWINS, built_in_object
 from whatwhere.sim.single import YCB77, SingleObjectWorld, SingleSettings
-from whatwhere.training.storage import write_atomically
 
 LEFT_OUT = ("001_chips_can", "022_windex_bottle")
 EPISODES, TWIN_EPISODES, LOOKS = 10, 50, 5
@@ -147,6 +147,6 @@ def symmetries(name: str) -> Symmetries:
     if not path.exists():
         found = find_symmetries(ycb_mesh(name))
         text = json.dumps([found.turns, found.axis, found.spherical], default=np.ndarray.tolist)
-        write_atomically(path, text.encode())
+        write_durably(path, text.encode())
     turns, axis, spherical = json.loads(path.read_text())
     return Symmetries(np.array(turns), None if axis is None else np.array(axis), spherical)

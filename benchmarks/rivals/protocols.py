@@ -22,9 +22,9 @@ from benchmarks.rivals.learner import RIVALS
 from benchmarks.rivals.trial import Trial, on_sprites, rooms_trial
 from benchmarks.rooms import training_rooms, unseen_rooms
 from whatwhere import Recording
+from whatwhere.drafts import write_durably
 from whatwhere.errors import WhatwhereError
 from whatwhere.training.devices import best_device
-from whatwhere.training.storage import write_atomically
 
 Outcome = TypeVar("Outcome")
 
@@ -99,7 +99,7 @@ def unlearned_trial(method: str, test: Recording) -> Trial:
     path = MASKS / f"{method.replace(' ', '-')}-{digest.hexdigest()[:10]}.npz"
     if not path.exists():
         np.savez_compressed(packed := BytesIO(), masks=[masks.astype(np.uint8) for masks in UNLEARNED[method](test)])
-        write_atomically(path, packed.getvalue())
+        write_durably(path, packed.getvalue())
     with np.load(path) as stored:
         return Trial(stored["masks"], {})
 

@@ -19,9 +19,9 @@ from benchmarks.rivals.learner import RIVALS, Rival, RivalLearner
 from benchmarks.rivals.sprites import sprites
 from benchmarks.rooms import FIRST_TEST_SEED, TRAINING_SEED, training_rooms, unseen_rooms
 from whatwhere import Recording, Segmenter
+from whatwhere.drafts import write_durably
 from whatwhere.training.devices import best_device, seed_everything
 from whatwhere.training.loop import fit
-from whatwhere.training.storage import write_atomically
 
 READERS = 4
 TRAINING_SPRITES, TEST_SPRITES = 20000, 500
@@ -57,7 +57,7 @@ def rooms_trial(method: str, minutes: float, options: Options) -> Trial:
         masks, training = _train_and_segment(method, minutes, recording, unseen_rooms("rooms", options))
         training |= {"commit": commit(), "threads": torch.get_num_threads(), "hardware": hardware()}
         np.savez_compressed(packed := BytesIO(), masks=masks, training=json.dumps(training))
-        write_atomically(path, packed.getvalue())
+        write_durably(path, packed.getvalue())
     with np.load(path) as stored:
         return Trial(stored["masks"], json.loads(stored["training"].item()))
 

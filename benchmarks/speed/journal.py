@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.cache import CACHE, SOURCE
 from benchmarks.columns import digest, log
 from benchmarks.results import Figures, Options, commit, hardware
+from whatwhere.drafts import write_durably
 from whatwhere.errors import WhatwhereError
-from whatwhere.training.storage import write_atomically
 
 
 def journal_path(options: Options) -> Path:
@@ -29,7 +29,7 @@ def resumed(journal: Path, lines: Mapping[str, Callable[[], Figures]]) -> dict[s
         except Exception:
             log(f"{label} failed.\n{traceback.format_exc()}")
         else:
-            write_atomically(journal, json.dumps(done).encode())
+            write_durably(journal, json.dumps(done).encode())
     if failed := [label for label in lines if label not in done]:
         raise WhatwhereError(f"These failed: {'; '.join(failed)}. The others are in {journal}. Repeat to resume.")
     return {label: done[label] for label in lines}

@@ -26,7 +26,7 @@ class Export:
         from whatwhere.commands import files
         from whatwhere.discovery.model import SHIPPED_MODEL
         from whatwhere.discovery.run_folder import check_writable
-        from whatwhere.exports.drafts import write_whole
+        from whatwhere.drafts import write_whole
         from whatwhere.exports.onnx_library import library_graphs
         from whatwhere.exports.onnx_segmenter import segmenter_graph
         from whatwhere.recognition.library import Library

@@ -14,8 +14,8 @@ from whatwhere.commands.console import say
 from whatwhere.discovery.run_folder import check_writable
 from whatwhere.discovery.segmentation import FoundObject, Segmentation
 from whatwhere.discovery.segmenter import Segmenter
+from whatwhere.drafts import Draft, write_whole
 from whatwhere.errors import WhatwhereError
-from whatwhere.exports.drafts import Draft, write_whole
 from whatwhere.recordings.recording import Clip, Frame, Recording
 
 DECIMALS = 6

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from whatwhere.discovery.model import Recipe, recipe_name
+from whatwhere.drafts import write_durably
 from whatwhere.errors import WhatwhereError
 from whatwhere.recordings.recording import Recording
 from whatwhere.training.ranks import Ranks
-from whatwhere.training.storage import write_atomically
 
 CHECKPOINT_FOLDER = "checkpoint"
 RUN_FILE = "run.json"
@@ -119,7 +119,7 @@ def end_run(out: Path, ranks: Ranks) -> None:
 
 def _renew(folder: Path, run: dict[str, Any]) -> None:
     _remove(folder)
-    write_atomically(folder / RUN_FILE, json.dumps(run).encode())
+    write_durably(folder / RUN_FILE, json.dumps(run).encode())
 
 
 def _remove(folder: Path) -> None:

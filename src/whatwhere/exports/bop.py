@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from whatwhere.exports.drafts import Draft
+from whatwhere.drafts import Draft
 from whatwhere.recognition.belief import Belief
 from whatwhere.recordings.bop import IMAGE_FOLDERS, METRES_PER_UNIT
 from whatwhere.recordings.clip import Clip

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from whatwhere.discovery.segmentation import Segmentation
+from whatwhere.drafts import Draft
 from whatwhere.errors import WhatwhereError
-from whatwhere.exports.drafts import Draft
 from whatwhere.geometry.camera import Camera
 
 MOST_POINTS = 2_000_000  # 38 MB, which viewers still turn smoothly.

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Integer
 
 from whatwhere.discovery.segmentation import FoundObject, Segmentation
-from whatwhere.exports.drafts import Draft
+from whatwhere.drafts import Draft
 
 CATEGORY = {"id": 1, "name": "object", "supercategory": "object"}  # Discovery names nothing.
 

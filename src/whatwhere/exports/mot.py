@@ -1,7 +1,7 @@
 """Tracks as MOTChallenge text."""
 
 from whatwhere.discovery.segmentation import Segmentation
-from whatwhere.exports.drafts import Draft
+from whatwhere.drafts import Draft
 
 
 class MotFile(Draft):

@@ -11,8 +11,8 @@ import numpy as np
 from av.video.stream import VideoStream
 from jaxtyping import UInt8
 
+from whatwhere.drafts import Draft
 from whatwhere.errors import WhatwhereError
-from whatwhere.exports.drafts import Draft
 from whatwhere.recordings.clip import Frame
 from whatwhere.recordings.images import resize_image
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from whatwhere.drafts import write_whole
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recordings.clip import Frame, frame_names
@@ -41,9 +42,8 @@ def write_clip(folder: str | Path, frames: Iterable[Frame], truths: Iterable[Tru
             document = _intrinsics(cameras[0]) | {"frames": entries}
         else:
             document = {"frames": [entry | _intrinsics(camera) for entry, camera in zip(entries, cameras, strict=True)]}
-        draft = folder / f".{TRANSFORMS}.partial"
-        draft.write_text(json.dumps(document).replace('{"file_path"', '\n{"file_path"') + "\n", encoding="utf-8")
-        draft.replace(folder / TRANSFORMS)
+        text = json.dumps(document).replace('{"file_path"', '\n{"file_path"') + "\n"
+        write_whole(folder / TRANSFORMS, text.encode())
     except OSError as error:
         raise WhatwhereError(f"Cannot write {error.filename or folder}: {error.strerror}.") from error
 

@@ -12,10 +12,10 @@ from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.viewpoints import turn_between
+from whatwhere.recordings.poses import from_rotations
 from whatwhere.render.mesh_files import MESH_SUFFIXES, load_mesh
 from whatwhere.render.objects import built_in_object
 from whatwhere.render.scene import Instance
-from whatwhere.sim.layout import poses_of
 from whatwhere.sim.single import YCB77, SingleObjectWorld, SingleSettings
 from whatwhere.sim.table import Pose, TableSettings
 from whatwhere.sim.workspace import WORKSPACE, TableWorld
@@ -90,7 +90,7 @@ class GoalViewEnv(gymnasium.Env[Seen, np.ndarray]):
         if move.shape != (6,) or not np.isfinite(move).all():
             raise WhatwhereError(f"An action must be 6 finite numbers, but is {action}.")
         shift, turn = (part / np.maximum(np.linalg.norm(part), 1.0) for part in move.reshape(2, 1, 3))
-        T_now_next = poses_of(Rotation.from_rotvec(self.max_turn * turn), self.max_step * shift)[0]
+        T_now_next = from_rotations(Rotation.from_rotvec(self.max_turn * turn), self.max_step * shift)[0]
         errors, collisions = self._errors(), self._collisions()
         self.world.move_to(self.world.T_world_camera @ T_now_next)
         info = self._info(collided=self._collisions() > collisions)

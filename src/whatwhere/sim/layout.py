@@ -9,6 +9,7 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
+from whatwhere.recordings.poses import from_rotations
 from whatwhere.render.scene import Mesh
 from whatwhere.render.shapes import SHAPES, shape
 from whatwhere.sim.settings import RoomSettings
@@ -51,8 +52,9 @@ def draw_layout(settings: RoomSettings, rng: np.random.Generator) -> Layout:
                 continue
             paths = _place(bodies, eyes, headings[settings.frames // 2], settings, rng)
             if paths is not None:
-                T_world_camera = poses_of(_camera_turns(headings, settings, rng), eyes)
-                return Layout(T_world_camera, bodies, [poses_of(_body_turns(settings, rng), path) for path in paths])
+                T_world_camera = from_rotations(_camera_turns(headings, settings, rng), eyes)
+                poses = [from_rotations(_body_turns(settings, rng), path) for path in paths]
+                return Layout(T_world_camera, bodies, poses)
     raise WhatwhereError(
         f"{settings.objects} objects cannot move for {settings.frames} frames in this room without colliding. "
         "Ask for fewer frames, for fewer, smaller or slower objects, or for a larger room."
@@ -139,10 +141,3 @@ def _body_turns(settings: RoomSettings, rng: np.random.Generator) -> Rotation:
         axis, start = (np.array([0.0, 0.0, 1.0]), Rotation.from_rotvec([0, 0, rng.uniform(0, math.tau)]))
     turn = settings.object_turn * rng.uniform(-1, 1) * axis / np.linalg.norm(axis)
     return Rotation.from_rotvec(np.arange(settings.frames)[:, None] * turn) * start
-
-
-def poses_of(turns: Rotation, positions: Float[np.ndarray, "frames 3"]) -> Poses:
-    """One pose for each position."""
-    poses = np.tile(np.eye(4), (len(positions), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = turns.as_matrix(), positions
-    return poses

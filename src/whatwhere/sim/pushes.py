@@ -11,11 +11,12 @@ from scipy.spatial.transform import Rotation
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.geometry.viewpoints import unit
+from whatwhere.recordings.poses import from_rotations
 from whatwhere.recordings.recording import Frame
 from whatwhere.recordings.truth import TrueObject, Truth
 from whatwhere.render.renderer import render
 from whatwhere.render.scene import Instance, bounds, placed
-from whatwhere.sim.layout import Poses, poses_of
+from whatwhere.sim.layout import Poses
 from whatwhere.sim.materials import Finish
 from whatwhere.sim.settings import Range, check_settings
 from whatwhere.sim.surroundings import clip_generator, exposed
@@ -139,7 +140,7 @@ def _camera_path(
     middle = aimed(np.append(aim, 0), distance, rng.uniform(0, math.tau), rng.uniform(*settings.elevation), roll)
     walks = np.cumsum(rng.uniform(-1, 1, (2, settings.frames, 3)), axis=1)
     steps, turns = walks - walks[:, settings.frames // 2, None]
-    return middle @ poses_of(
+    return middle @ from_rotations(
         Rotation.from_rotvec(settings.camera_turn * turns), settings.camera_step * distance * steps
     )
 

@@ -10,11 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
+from whatwhere.recordings.poses import from_rotations
 from whatwhere.recordings.recording import Frame
 from whatwhere.recordings.truth import TrueObject, Truth
 from whatwhere.render.renderer import render
 from whatwhere.render.scene import Instance, Light
-from whatwhere.sim.layout import LEVEL_CAMERA, Poses, poses_of, wander
+from whatwhere.sim.layout import LEVEL_CAMERA, Poses, wander
 from whatwhere.sim.materials import Finish
 from whatwhere.sim.settings import Range, check_settings
 from whatwhere.sim.surroundings import clip_generator, exposed
@@ -140,7 +141,7 @@ def _route(junction: Float[np.ndarray, "2"], settings: StreetSettings, rng: np.r
     quarter = rng.integers(4) * math.pi / 2
     places = complex(*junction) + places * np.exp(1j * quarter)
     turns = Rotation.from_rotvec(np.outer(headings + quarter, (0, 0, 1)))
-    return poses_of(turns, np.stack([places.real, places.imag, np.zeros(len(run))], axis=1))
+    return from_rotations(turns, np.stack([places.real, places.imag, np.zeros(len(run))], axis=1))
 
 
 def _follow(route: Poses, bearing: float, settings: StreetSettings, rng: np.random.Generator) -> Poses:
@@ -155,7 +156,7 @@ def _follow(route: Poses, bearing: float, settings: StreetSettings, rng: np.rand
     headings = outward + math.pi + settings.camera_aside * rng.uniform(-1, 1) + pan
     pitch = rng.uniform(0, math.atan2(height, distance))
     turns = Rotation.from_euler("ZY", np.stack([headings, np.full(frames, pitch)], axis=1)) * LEVEL_CAMERA
-    return poses_of(turns, route[:, :3, 3] + np.stack(offsets, axis=1))
+    return from_rotations(turns, route[:, :3, 3] + np.stack(offsets, axis=1))
 
 
 def _in_sight(route: Poses, cameras: Poses, place: Town, settings: StreetSettings) -> bool:

@@ -12,9 +12,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from whatwhere.drafts import write_durably
 from whatwhere.errors import WhatwhereError
 from whatwhere.training.model_folder import FORMAT_VERSION, check_version
-from whatwhere.training.storage import assign_weights, serialize, write_atomically
+from whatwhere.training.storage import assign_weights, serialize
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -44,7 +45,7 @@ def save_checkpoint(folder: Path, network: nn.Module, optimizer: Optimizer, stat
             else:
                 plain[f"{index}/{name}"] = value
     header = {"format_version": FORMAT_VERSION, "state": asdict(state), "optimizer": plain}
-    write_atomically(folder / CHECKPOINT, serialize(tensors, {"whatwhere": json.dumps(header)}))
+    write_durably(folder / CHECKPOINT, serialize(tensors, {"whatwhere": json.dumps(header)}))
 
 
 def restore_checkpoint(folder: Path, network: nn.Module, optimizer: Optimizer) -> RunState:

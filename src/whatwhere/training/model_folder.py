@@ -9,8 +9,9 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from whatwhere.drafts import staged
 from whatwhere.errors import WhatwhereError
-from whatwhere.training.storage import assign_weights, serialize, staged
+from whatwhere.training.storage import assign_weights, serialize
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"

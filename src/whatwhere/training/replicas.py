@@ -15,9 +15,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from whatwhere.drafts import write_durably
 from whatwhere.training.checkpoint import CHECKPOINT, RunState, restore_checkpoint
 from whatwhere.training.ranks import Ranks
-from whatwhere.training.storage import serialize, write_atomically
+from whatwhere.training.storage import serialize
 
 STATISTICS = ("running_mean", "running_var")
 
@@ -45,7 +46,7 @@ class Replicas:
         if self._ranks.leads:
             return state
         with TemporaryDirectory() as copy:
-            write_atomically(Path(copy) / CHECKPOINT, content)
+            write_durably(Path(copy) / CHECKPOINT, content)
             state = restore_checkpoint(Path(copy), self._network, self._optimizer)
         torch.manual_seed(self._ranks.own_seed(int(torch.randint(2**32, ())) + state.step))
         return state

@@ -1,8 +1,6 @@
-"""Atomic writes, and tensors in safetensors files. Nothing here unpickles."""
+"""Tensors in safetensors files. Nothing here unpickles."""
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -10,31 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from whatwhere.errors import WhatwhereError
-
-
-@contextmanager
-def staged(path: Path, content: bytes) -> Iterator[None]:
-    """Put `content` on disk beside `path`, run the block, then move it into place in one step."""
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            yield
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise WhatwhereError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Leave `path` either as it was or complete, whenever the process dies."""
-    with staged(path, content):
-        pass
 
 
 def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:

@@ -14,6 +14,7 @@ from typing import Any, get_args
 import numpy as np
 from PIL import Image
 
+from whatwhere.drafts import staged
 from whatwhere.errors import WhatwhereError
 from whatwhere.geometry.camera import Camera
 from whatwhere.recognition.belief import Pose
@@ -22,7 +23,6 @@ from whatwhere.recordings.images import read_image
 from whatwhere.recordings.observation import Observation
 from whatwhere.recordings.poses import RIGID_TOLERANCE, parse_poses
 from whatwhere.recordings.text import QUOTED, fields_of, read_json
-from whatwhere.training.storage import staged
 from whatwhere.workspace.scene_map import Cloud, Exploration, MappedObject, SceneMap, Status, Step, posed, shrunk
 
 FORMAT_VERSION = 1

@@ -13,7 +13,7 @@ from safetensors.numpy import load, save
 from torch import Tensor
 
 from whatwhere.discovery.fast.cutouts import SIDE
-from whatwhere.errors import WhatwhereError
+from whatwhere.drafts import write_whole
 
 MOST_PAIRS = 8  # Of a lesson in a stack.
 LOADED_TOGETHER = 256
@@ -103,13 +103,9 @@ class LessonShelf:
         change(*arguments)
 
     def _write(self, first: int, lessons: Sequence[Lesson]) -> None:
-        partial = self.folder / "partial"
         for number, lesson in enumerate(lessons, start=first):
-            try:
-                partial.write_bytes(save({name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}))
-            except OSError as error:
-                raise WhatwhereError(f"Cannot write to {self.folder}: {error.strerror}.") from error
-            partial.replace(self._path(number))
+            arrays = {name: np.ascontiguousarray(array) for name, array in vars(lesson).items()}
+            write_whole(self._path(number), save(arrays))
 
     def _remove(self, numbers: range) -> None:
         for number in numbers:

@@ -20,9 +20,10 @@ from whatwhere.discovery.fast.recipe import FastRecipe
 from whatwhere.discovery.fast.teacher import Teacher
 from whatwhere.discovery.survey import Survey
 from whatwhere.discovery.views import REMEMBERED
+from whatwhere.drafts import write_durably
 from whatwhere.training.processes import Processes, packed
 from whatwhere.training.ranks import Ranks
-from whatwhere.training.storage import serialize, write_atomically
+from whatwhere.training.storage import serialize
 
 FRAMES_A_JOB = 4
 JOBS_A_PROCESS = 2  # One under way and one waiting, so that no process idles through a slow step.
@@ -80,7 +81,7 @@ class Searchers:
         busy = sum(not job.done() for job in self._jobs)
         while busy < self._most_jobs and (first := collected + FRAMES_A_JOB * len(self._jobs)) < enough:
             if network is not None and monotonic() - self._published >= GUIDE_SECONDS:
-                write_atomically(self._guide, serialize(network.unet.state_dict()))
+                write_durably(self._guide, serialize(network.unet.state_dict()))
                 self._edition, self._published = self._edition + 1, monotonic()
             self._jobs.append(self._processes.submit(first, self._edition))
             busy += 1

@@ -1,5 +1,6 @@
-"""Files that are written bit by bit under a hidden name, and get their own only once they are complete."""
+"""Files that are written under a hidden name, and get their own only once they are complete."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -69,3 +70,19 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
     """Write a file in one piece. It does not wait for the disk, which would take longer than a frame's network."""
     with Draft(path) as draft:
         draft.write(content)
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Leave `path` either as it was or complete, even if the power fails."""
+    with staged(path, content):
+        pass
+
+
+@contextmanager
+def staged(path: Path, content: bytes) -> Iterator[None]:
+    """Put `content` on disk beside `path`, run the block, then move it into place in one step."""
+    with Draft(path) as draft, draft.writing() as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+        yield
