@@ -63,7 +63,7 @@ class FastLearner:
         self.survey, self.device, self.ranks = survey, device, ranks
         self.recipe = recipe if device.type == "cpu" else recipe.on_gpu()
         self.rng = np.random.default_rng([ranks.own_seed(seed), self.shelf.count])
-        self.scarcity = max(0.0, 1 - self.teacher.size / recipe.few_frames)
+        self.scarcity = max(0.0, 1 - self.teacher.size / self.recipe.few_frames)
         self.steps, self.searches_due = 0, 0.0
         # Ranks that searched at different steps would wait for each other twice, so all go by the emptiest shelf.
         self._surplus = self.shelf.count - min(ranks.gather(self.shelf.count))

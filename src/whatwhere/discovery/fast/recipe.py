@@ -78,5 +78,15 @@ class FastRecipe:
         )
 
     def on_gpu(self) -> "FastRecipe":
-        """Batches that fill a GPU. Prediction steps, which wait for the host, are larger and rarer."""
-        return replace(self, batch=4 * self.batch, triplets=2 * self.triplets, predict_every=2 * self.predict_every)
+        """Batches that fill a GPU. Prediction steps, which wait for the host, are larger and rarer.
+
+        It goes over its lessons so often that more frames count as few.
+        """
+        return replace(
+            self,
+            batch=4 * self.batch,
+            learning_rate=1.5 * self.learning_rate,
+            few_frames=8 * self.few_frames,
+            triplets=2 * self.triplets,
+            predict_every=2 * self.predict_every,
+        )
