@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 from numba import njit
 
-from whatwhere.geometry.kernels import kernel
+from whatwhere.geometry.kernels import inner, kernel
 from whatwhere.render.raster import Intrinsics, Vector, Window, blend, cross, dot, row, times
 from whatwhere.render.shadows import ShadowMaps
 
@@ -33,7 +33,7 @@ class Surface(NamedTuple):
     texture_size: int
 
 
-@kernel
+@inner
 def _unit(a: Vector) -> Vector:
     return times(a, 1 / math.sqrt(dot(a, a) + 1e-30))
 
@@ -54,7 +54,7 @@ def _bilinear(texels: UInt8[np.ndarray, "t 3"], start: int, side: int, u: float,
     )
 
 
-@kernel
+@inner
 def _mip_level(size: int, footprint_squared: float) -> tuple[int, int]:
     """The start and side of the coarsest level whose texels are no longer than a sample's footprint."""
     start, side = 0, size

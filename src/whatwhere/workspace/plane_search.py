@@ -11,8 +11,8 @@ from functools import cache
 import cv2
 import numpy as np
 from jaxtyping import Float, Float32, Integer
-from numba import njit
 
+from whatwhere.geometry.kernels import kernel
 from whatwhere.geometry.viewpoints import sphere_directions, unit
 from whatwhere.recognition.capture.support import Plane
 from whatwhere.workspace.keyframes import Keyframe
@@ -132,7 +132,7 @@ def _shifts(at_pivot: np.ndarray, at_pixels: np.ndarray, step: float) -> Integer
     return np.rint(np.log(at_pivot / np.minimum(at_pixels, -1e-9)) / step).astype(np.int32)
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@kernel
 def _scores(gains: np.ndarray, shifts: np.ndarray) -> Float32[np.ndarray, "normals depths"]:
     count = gains.shape[1]
     scores = np.zeros((len(shifts), count), np.float32)

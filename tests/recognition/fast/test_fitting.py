@@ -5,10 +5,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from whatwhere.geometry.camera import Camera
+from whatwhere.geometry.kernels import solve
 from whatwhere.geometry.viewpoints import look_at, turn_between, unit
 from whatwhere.recognition.fast.alignment import moved
 from whatwhere.recognition.fast.fitting import COARSE, FINE, MIDDLE, fit
-from whatwhere.recognition.fast.lighting import solve
 from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, DEPTH
 from whatwhere.recognition.fast.targets import masked_target
 from whatwhere.recognition.fixation import Retina
@@ -69,7 +69,7 @@ def test_a_rough_pose_comes_right_under_unknown_light_on_a_coloured_ground(surfa
 def test_the_compiled_algebra_agrees_with_numpy_and_scipy():
     rng = np.random.default_rng(0)
     root, step, T = rng.normal(size=(6, 6)), rng.normal(size=6), random_view(rng)
-    np.testing.assert_allclose(solve(np.tril(root @ root.T), step), np.linalg.solve(root @ root.T, step), rtol=1e-6)
+    np.testing.assert_allclose(solve(np.tril(root @ root.T), step, 6), np.linalg.solve(root @ root.T, step), rtol=1e-6)
     np.testing.assert_allclose(
         moved(T, step)[:3, :3], Rotation.from_rotvec(step[:3]).as_matrix() @ T[:3, :3], atol=1e-9
     )

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from jaxtyping import Float, Float32, UInt8, UInt32
 
-from whatwhere.geometry.kernels import inner, kernel
+from whatwhere.geometry.kernels import inner, kernel, solve
 from whatwhere.geometry.sweep import SUBPIXELS, channel_of, f32
 
 # The unknowns: velocity over depth (3), turn (3), log depth, its two slopes across the body, and its bulge.
@@ -16,6 +16,7 @@ UNKNOWNS = 10
 SCALE = 6
 OUTLIER = 0.5  # Share of a pixel's tolerance at which its weight halves.
 EVIDENCE = 1.5  # Weight of a sample against the priors. Neighbouring samples share their errors, so it is low.
+ROUNDING = 1e-6  # Share added to the diagonal, so that sums in float32 stay positive definite.
 LANES = 64  # Rows are padded with zeros to a multiple of this, so that no sum ends one number at a time.
 
 
@@ -74,14 +75,14 @@ def _descend(
     spread: np.ndarray,
     change: np.ndarray,
 ) -> float:
-    count, deviation = len(tolerance), spread[SCALE]
+    count, sums = len(tolerance), np.zeros((UNKNOWNS + 1, UNKNOWNS + 1))
     moved, landed, slopes = np.zeros((3, count), f32), np.zeros((3, count), f32), np.zeros((3, count), f32)
     words, terms = np.zeros((5, count), np.uint32), np.zeros((9, count), f32)
     # A column for each sample's each channel: how every unknown changes its difference, and then that difference.
     rows = np.zeros((UNKNOWNS + 1, (3 * count + LANES - 1) // LANES * LANES), f32)
     for iteration in range(len(schedule)):
         steps = schedule[iteration]
-        poses, sums = body_poses(motion, steps), np.zeros((UNKNOWNS + 1, UNKNOWNS + 1))
+        poses, sums[:] = body_poses(motion, steps), 0
         for m in range(len(others)):
             if steps[m] != 0:
                 _land(points, poses[m], cameras[m], moved, landed)
@@ -92,11 +93,12 @@ def _descend(
                     _differentiate(slopes, channel, moved, relief, poses[m], motion, steps[m], rows)
                 _add_products(rows, sums)
         for i in range(UNKNOWNS):
-            sums[i, i] += 1 / (spread[i] * spread[i])
-            sums[i, UNKNOWNS] += (start[i] + change[i]) / (spread[i] * spread[i])
-        deviation = _solve(sums, spread)
-        _advance(sums[UNKNOWNS], relief, points, motion, change)
-    return float(deviation)
+            sums[i, i] += ROUNDING * sums[i, i] + 1 / (spread[i] * spread[i])
+            sums[UNKNOWNS, i] = -sums[UNKNOWNS, i] - (start[i] + change[i]) / (spread[i] * spread[i])
+        _advance(solve(sums, sums[UNKNOWNS], UNKNOWNS), spread, relief, points, motion, change)
+    column = np.zeros(UNKNOWNS)
+    column[SCALE] = 1
+    return math.sqrt(solve(sums, column, UNKNOWNS)[SCALE])
 
 
 @inner
@@ -191,45 +193,32 @@ def _differentiate(
 
 @inner
 def _add_products(rows: np.ndarray, sums: np.ndarray) -> None:
-    """`sums += rows @ rows.T`. For so few rows, BLAS takes eight times as long."""
+    """Add the lower triangle of `rows @ rows.T` to `sums`. For so few rows, BLAS takes eight times as long."""
     for i in range(len(rows)):
         for j in range(i + 1):
             total = f32(0)
             for n in range(rows.shape[1]):
                 total += rows[i, n] * rows[j, n]
-            sums[i, j] = sums[j, i] = sums[i, j] + total
-
-
-@inner
-def _solve(sums: np.ndarray, spread: np.ndarray) -> float:
-    """From a Hessian with the gradient in a last column, write the update to the last row. Gives log depth's deviation.
-
-    Gauss-Jordan steps invert the Hessian in place. No pivot can be less than its prior's, except by rounding.
-    """
-    for i in range(UNKNOWNS):
-        pivot, sums[i, i] = max(sums[i, i], 1 / (spread[i] * spread[i])), 1
-        for k in range(UNKNOWNS + 1):
-            sums[i, k] /= pivot
-        for j in range(UNKNOWNS):
-            if j != i:
-                factor, sums[j, i] = sums[j, i], 0
-                for k in range(UNKNOWNS + 1):
-                    sums[j, k] -= factor * sums[i, k]
-    longest = 1.0  # In deviations of the priors.
-    for i in range(UNKNOWNS):
-        longest = max(longest, abs(sums[i, UNKNOWNS]) / spread[i])
-    for i in range(UNKNOWNS):
-        sums[UNKNOWNS, i] = -sums[i, UNKNOWNS] / longest
-    return math.sqrt(abs(sums[SCALE, SCALE]))
+            sums[i, j] += total
 
 
 @inner
 def _advance(
-    update: np.ndarray, relief: np.ndarray, points: np.ndarray, motion: np.ndarray, change: np.ndarray
+    update: np.ndarray,
+    spread: np.ndarray,
+    relief: np.ndarray,
+    points: np.ndarray,
+    motion: np.ndarray,
+    change: np.ndarray,
 ) -> None:
-    depth, scaling = motion[0, 2], math.exp(update[SCALE])
+    """Take a step, but none that is longer than a deviation of its prior."""
+    longest = 1.0
     for i in range(UNKNOWNS):
+        longest = max(longest, abs(update[i]) / spread[i])
+    for i in range(UNKNOWNS):
+        update[i] /= longest
         change[i] += update[i]
+    depth, scaling = motion[0, 2], math.exp(update[SCALE])
     for i in range(3):
         motion[0, i] *= scaling
         motion[1, i] = scaling * (motion[1, i] + update[i] * depth)

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Float32, Float64
 from numba import njit
 
-from whatwhere.geometry.kernels import kernel
-from whatwhere.recognition.fast.lighting import MASK, SEEN, SPREAD, relit, solve
+from whatwhere.geometry.kernels import inner, kernel, solve
+from whatwhere.recognition.fast.lighting import MASK, SEEN, SPREAD, relit
 from whatwhere.recognition.fast.splatting import COVERAGE, DEPTH, NORMAL, Intrinsics, Paint, Shape, f32, splat
-from whatwhere.render.raster import cross, dot
+from whatwhere.render.raster import Vector, cross, dot
 
 TAIL = 4.0  # Degrees of freedom of the errors' Student distribution.
 LEAST_VARIANCE = 0.006**2
@@ -69,11 +69,11 @@ def error_variances(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarra
     return (along_sum / total) ** 2 + LEAST_VARIANCE, (across_sum / total) ** 2 + LEAST_VARIANCE
 
 
-@kernel
+@inner
 def _normal_equations(
     drawing: Float32[np.ndarray, "h w 8"],
     patch: Float32[np.ndarray, "h w 8"],
-    centre: Float64[np.ndarray, "3"],
+    centre: Vector,
     intrinsics: Intrinsics,
     slack: float,
     mask_variance: float,
@@ -169,14 +169,19 @@ def align(
     T, matrix, (height, width) = T_camera_surface.copy(), np.zeros((6, 6)), patch.shape[:2]
     drawing = splat(shape, paint, T, intrinsics, width, height)
     for _ in range(steps):
-        matrix, vector = _normal_equations(drawing, patch, T[:3, 3].copy(), intrinsics, slack, mask_variance)
+        matrix, vector = _normal_equations(
+            drawing, patch, (T[0, 3], T[1, 3], T[2, 3]), intrinsics, slack, mask_variance
+        )
         distance, damped = max(T[2, 3], radius), matrix.copy()
         for k in range(3):
             damped[k, k] += 1 / STEP_TURN**2
             damped[k + 3, k + 3] += 1 / (STEP_SHIFT * (distance if k == 2 else radius)) ** 2
-        step = STRIDE * solve(damped, vector)
-        turn, shift = np.sqrt((step[:3] ** 2).sum()), math.hypot(step[3], step[4]) + abs(step[5]) * radius / distance
-        T = moved(T, step * min(1.0, STEP_TURN / (max(turn, shift / radius) + 1e-12)))
+        step = solve(damped, vector, 6)
+        turn = STRIDE * math.hypot(math.hypot(step[0], step[1]), step[2])
+        shift = STRIDE * (math.hypot(step[3], step[4]) + abs(step[5]) * radius / distance)
+        for k in range(6):
+            step[k] *= STRIDE * min(1.0, STEP_TURN / (max(turn, shift / radius) + 1e-12))
+        T = moved(T, step)
         drawing = splat(shape, paint, T, intrinsics, width, height)
         if (turn * radius + shift) * intrinsics[0] / distance < SETTLED:
             break

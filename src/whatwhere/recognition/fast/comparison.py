@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32
 
-from whatwhere.geometry.kernels import kernel
+from whatwhere.geometry.kernels import inner, kernel
 from whatwhere.recognition.fast.alignment import FINAL_SLACK, TAIL, error_variances, slopes, split_error
 from whatwhere.recognition.fast.lighting import BACKDROP, MASK, SEEN, SPREAD, relit
 from whatwhere.recognition.fast.splatting import COVERAGE, f32
@@ -60,7 +60,7 @@ def compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h
     return Comparison(*_compare(drawing, patch))
 
 
-@kernel
+@inner
 def _broad_errors(drawing: np.ndarray, predicted: np.ndarray, patch: np.ndarray) -> tuple[float, float]:
     """The variances of the error's local means, along the colour and across it."""
     along, across, total = 0.0, 0.0, 1e-6
@@ -118,15 +118,18 @@ def _compare(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
             sums[edge, 3] += dot(right, seen_right) + dot(down, seen_down)
             sums[edge, 4] += along + across
     broad = _broad_errors(drawing, predicted, patch)
-    counts = sums[:, 0] + 1
-    faint = FAINT_SLOPE**2 * counts
-    agreement = (sums[:, 3] + faint / 2) / np.sqrt((sums[:, 1] + faint) * (sums[:, 2] + faint))
+    counts, faint, agreement = np.zeros(2), np.zeros(2), np.zeros(2)
+    for edge in range(2):
+        counts[edge] = sums[edge, 0] + 1
+        faint[edge] = FAINT_SLOPE**2 * counts[edge]
+        energies = (sums[edge, 1] + faint[edge]) * (sums[edge, 2] + faint[edge])
+        agreement[edge] = (sums[edge, 3] + faint[edge] / 2) / math.sqrt(energies)
     brightness = shade / area
     return (
         gain / (masked + 1),
         math.sqrt(along_variance),
         math.sqrt(across_variance),
-        math.sqrt(sums[:, 4].sum() / counts.sum()),
+        math.sqrt((sums[0, 4] + sums[1, 4]) / (counts[0] + counts[1])),
         math.sqrt(broad[0]),
         math.sqrt(broad[1]),
         cast,

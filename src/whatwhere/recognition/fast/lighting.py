@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float32, Float64
 from numba import njit
 
-from whatwhere.geometry.kernels import kernel
+from whatwhere.geometry.kernels import inner, kernel, solve
 from whatwhere.recognition.fast.splatting import COLOUR, COVERAGE, NORMAL, f32
+from whatwhere.render.raster import dot
 
 SEEN, MASK, BACKDROP, SPREAD = 0, 3, 4, 7  # Where each begins among a patch's channels.
 TERMS = 9
@@ -25,26 +26,7 @@ def _terms(drawing: Float32[np.ndarray, "h w 8"], y: int, x: int) -> tuple:
     return f32(1), nx, ny, nz, nx * nx - ny * ny, f32(2) * nx * ny, f32(2) * nx * nz, f32(2) * ny * nz, nz * nz
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def solve(matrix: Float64[np.ndarray, "n n"], vector: Float64[np.ndarray, "n"]) -> Float64[np.ndarray, "n"]:
-    """Solve a small positive definite system, given its lower triangle. LAPACK would wake threads for this."""
-    size, lower, result = len(vector), matrix.copy(), vector.copy()
-    for i in range(size):
-        for j in range(i + 1):
-            for k in range(j):
-                lower[i, j] -= lower[i, k] * lower[j, k]
-            lower[i, j] = math.sqrt(max(lower[i, i], 1e-30)) if i == j else lower[i, j] / lower[j, j]
-        for k in range(i):
-            result[i] -= lower[i, k] * result[k]
-        result[i] /= lower[i, i]
-    for i in range(size - 1, -1, -1):
-        for k in range(i + 1, size):
-            result[i] -= lower[k, i] * result[k]
-        result[i] /= lower[i, i]
-    return result
-
-
-@kernel
+@inner
 def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w 8"]) -> Float64[np.ndarray, "10"]:
     """The least-squares terms and the veil, from every pixel of a small patch or an even share of a large one."""
     height, width = patch.shape[:2]
@@ -87,12 +69,13 @@ def _shading(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "
     matrix[TERMS, TERMS], vector[TERMS] = matrix[TERMS, TERMS] + veil_energy, vector[TERMS] + veil_agreement
     for i in range(TERMS):
         matrix[i, i] += matrix[0, 0] * STIFFNESS[i]
-    light = solve(matrix, vector)
+    light = solve(matrix, vector, TERMS + 1)
     veil = min(max(light[TERMS], VEIL_RANGE[0]), VEIL_RANGE[1])
     if veil != light[TERMS]:
         for i in range(TERMS):
             vector[i] -= veil * matrix[TERMS, i]
-        light[:TERMS], light[TERMS] = solve(matrix[:TERMS], vector[:TERMS]), veil
+        light = solve(matrix, vector, TERMS)
+        light[TERMS] = veil
     return light
 
 
@@ -102,7 +85,7 @@ def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w
 
     The cast is the angle between the mean colours of the patch and of the drawing, before any white balance.
     """
-    light = _shading(drawing, patch).astype(f32)
+    light, gains = _shading(drawing, patch).astype(f32), np.zeros(3, f32)
     predicted = np.empty((*patch.shape[:2], 4), f32)
     energy, agreement, drawn, seen = np.zeros(3), np.zeros(3), np.full(3, 1e-9), np.full(3, 1e-9)
     for y in range(len(patch)):
@@ -123,13 +106,15 @@ def relit(drawing: Float32[np.ndarray, "h w 8"], patch: Float32[np.ndarray, "h w
                     drawn[c] += trust * (mine + f32(0.05))
                     seen[c] += trust * (theirs + f32(0.05))
             predicted[y, x, 3] = shade
-    stiffness = CAST_STIFFNESS * energy.sum() + 1e-9
-    gains = np.clip((agreement + stiffness) / (energy + stiffness), 1 - MOST_CAST, 1 + MOST_CAST).astype(f32)
+    stiffness = CAST_STIFFNESS * (energy[0] + energy[1] + energy[2]) + 1e-9
+    for c in range(3):
+        gains[c] = min(max((agreement[c] + stiffness) / (energy[c] + stiffness), 1 - MOST_CAST), 1 + MOST_CAST)
     for y in range(len(patch)):
         for x in range(patch.shape[1]):
             cover = drawing[y, x, COVERAGE]
             for c in range(3):
                 colour = min(gains[c] * predicted[y, x, 3] * drawing[y, x, COLOUR + c] + light[TERMS], f32(1))
                 predicted[y, x, c] = cover * max(colour, f32(0)) + (f32(1) - cover) * patch[y, x, BACKDROP + c]
-    cosine = (drawn * seen).sum() / math.sqrt((drawn * drawn).sum() * (seen * seen).sum())
+    ours, real = (drawn[0], drawn[1], drawn[2]), (seen[0], seen[1], seen[2])
+    cosine = dot(ours, real) / math.sqrt(dot(ours, ours) * dot(real, real))
     return predicted, light, math.acos(min(cosine, 1.0))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32, Float64, Int64, UInt8
 
-from whatwhere.geometry.kernels import kernel
+from whatwhere.geometry.kernels import inner, kernel
 
 Intrinsics = tuple[float, float, float, float]  # fx, fy, cx, cy
 Paint = tuple[UInt8[np.ndarray, "palettes n 4"], Int64[np.ndarray, "k"], Float32[np.ndarray, "k"]]
@@ -22,7 +22,7 @@ LAYER_PIXELS = 2.5  # A surfel this far behind a pixel's nearest one, in pixel w
 f32: Any = np.float32  # In compiled code it is as good as a float.
 
 
-@kernel
+@inner
 def _projected(shape: Shape, T: Float64[np.ndarray, "4 4"], intrinsics: Intrinsics, width: int, height: int) -> tuple:
     """Every surfel's pixel position, depth and area in pixels; and the indices of those that show."""
     points, areas, spacing = shape
@@ -109,7 +109,7 @@ def splat(
     return _composited(layers, T)
 
 
-@kernel
+@inner
 def _composited(layers: Float32[np.ndarray, "h w 2 8"], T: Float64[np.ndarray, "4 4"]) -> Float32[np.ndarray, "h w 8"]:
     """The near layer over the far one."""
     height, width = layers.shape[:2]
