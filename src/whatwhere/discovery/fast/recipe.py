@@ -85,7 +85,6 @@ class FastRecipe:
         return replace(
             self,
             batch=4 * self.batch,
-            learning_rate=1.5 * self.learning_rate,
             few_frames=8 * self.few_frames,
             triplets=2 * self.triplets,
             predict_every=2 * self.predict_every,
