@@ -58,11 +58,16 @@ class DeviceSweep:
         return torch.from_numpy(values.astype(np.float32)).to(self.device)
 
 
-def search_race(recording: Recording, device: str) -> Figures:
-    """Guided lessons from the same frames, on one thread. The sides take turns, and the first turn does not count."""
+def search_race(recording: Recording, device: str | None = None) -> Figures:
+    """Guided lessons from the same frames, on one thread: on the host, and with all or the large sweeps on `device`.
+
+    The sides take turns, and the first turn does not count.
+    """
     config, network = load_model(SHIPPED_MODEL)
     found, threads = survey(recording, config.recipe.pixels), torch.get_num_threads()
-    sweeps = {"host": photometric_errors, "all": DeviceSweep(device), "large": DeviceSweep(device, LARGE)}
+    sweeps = {"host": photometric_errors}
+    if device is not None:
+        sweeps |= {"all": DeviceSweep(device), "large": DeviceSweep(device, LARGE)}
     teachers = {name: Teacher(replace(found, views=replace(found.views)), config.recipe.search, 0) for name in sweeps}
     whole, sweeping, objects = ({name: [] for name in sweeps} for _ in range(3))
     torch.set_num_threads(1)

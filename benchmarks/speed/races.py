@@ -6,19 +6,23 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+import onnxruntime
 import torch
 
 from benchmarks.columns import log, ycb_mesh
+from benchmarks.device_search import search_race
 from benchmarks.results import Figures, target
 from benchmarks.speed import inputs
 from benchmarks.speed.inputs import SMALL, Inputs
 from benchmarks.speed.plain import EmbreeRenderer, plain_splat
-from benchmarks.speed.timing import interleaved, median_milliseconds
+from benchmarks.speed.timing import interleaved, median_milliseconds, operations
 from whatwhere import Camera, Recording, Segmenter
 from whatwhere.discovery.fast.teacher import Teacher
 from whatwhere.discovery.model import SHIPPED_MODEL, ModelConfig, build_network, load_model
 from whatwhere.discovery.paper.recipe import PaperRecipe
+from whatwhere.discovery.segmenter import as_batch
 from whatwhere.discovery.survey import survey
+from whatwhere.exports.onnx_segmenter import segmenter_graph
 from whatwhere.geometry.camera import unproject
 from whatwhere.geometry.splat import Splat, splat
 from whatwhere.render.renderer import render
@@ -30,12 +34,20 @@ SEGMENTED, SEARCHED_AT_ONCE = 60, 16
 
 
 def segmenter(given: Inputs) -> Figures:
-    """The shipped model beside the paper's networks at full width, whose untrained weights take as long."""
+    """The shipped model beside the paper's networks at full width, whose untrained weights take as long.
+
+    Its U-Net alone, under onnxruntime, shows how far a fused runtime could go.
+    """
     fast = inputs.segmenter()
     config = ModelConfig(PaperRecipe(), fast.config.camera, fast.config.scale, fast.config.stride)
     sides = {"fast": fast, "paper": Segmenter(config, build_network(config), "cpu")}
     images = inputs.images_of(given.rooms(SMALL, given.clips))[:: inputs.CLIP_FRAMES][:SEGMENTED]
     figures = median_milliseconds(interleaved(sides, images, turn=10))
+    figures |= {f"{name}_operations": operations(partial(side, images[0])) for name, side in sides.items()}
+    # Afterwards, since its threads spin while they wait.
+    graph = onnxruntime.InferenceSession(segmenter_graph(SHIPPED_MODEL).to_onnx())
+    feeds = [{"images": as_batch([image], fast.device).contiguous().numpy()} for image in images]
+    figures |= median_milliseconds(interleaved({"onnx": partial(graph.run, None)}, feeds, turn=10))
     return figures | {
         "targets": {
             "segmenter_ms": target(figures["fast_ms"], "<=", 6),
@@ -90,4 +102,5 @@ def search(given: Inputs) -> Figures:
     }
     firsts = range(0, (2 if given.options.quick else 7) * SEARCHED_AT_ONCE, SEARCHED_AT_ONCE)
     rates = {name: SEARCHED_AT_ONCE * len(each) / sum(each) for name, each in interleaved(sides, firsts, 1).items()}
-    return {"targets": {f"search_{name}_frames_per_second": target(rate, ">=", 25) for name, rate in rates.items()}}
+    targets = {f"search_{name}_frames_per_second": target(rate, ">=", 25) for name, rate in rates.items()}
+    return search_race(found.views.recording)["host"] | {"targets": targets}
