@@ -40,7 +40,8 @@ class Genesis(nn.Module):
         super().__init__()
         self.slots = slots
         self.backbone = UNet(3, WIDTH, side, group_norm)
-        self.embedder = nn.Sequential(block(WIDTH, WIDTH, group_norm), nn.Conv2d(WIDTH, EMBEDDING, 1))
+        # Embeddings are only ever subtracted from each other, so a bias would cancel.
+        self.embedder = nn.Sequential(block(WIDTH, WIDTH, group_norm), nn.Conv2d(WIDTH, EMBEDDING, 1, bias=False))
         self.gate = nn.Parameter(torch.zeros(()))  # At first a pixel's embedding is only its place.
         self.log_bandwidth = nn.Parameter(torch.tensor(-math.log(slots * math.log(2))))
         self.features = nn.Sequential(block(WIDTH, WIDTH, group_norm), nn.Conv2d(WIDTH, 2 * WIDTH, 1))
