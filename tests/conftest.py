@@ -15,6 +15,16 @@ def real_data():
     return Path(folder)
 
 
+@pytest.fixture
+def set_threads():
+    """Sets torch's threads until the test ends."""
+    import torch
+
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="session")
 def launch():
     """Runs a script in `count` ranks on the loopback interface, and gives each one's exit status and standard error."""

@@ -44,7 +44,8 @@ def test_the_same_seed_and_steps_give_the_same_weights(tmp_path):
     assert (tmp_path / "a/model.safetensors").read_bytes() == (tmp_path / "b/model.safetensors").read_bytes()
 
 
-def test_another_process_makes_the_lessons_that_this_one_would(tmp_path):
+def test_another_process_makes_the_lessons_that_this_one_would(tmp_path, set_threads):
+    set_threads(1)  # As in the worker. On some processors, convolutions round by how they are split among threads.
     config, network = load_model(SHIPPED_MODEL)
     simulate("rooms", tmp_path / "rooms", clips=1, seed=5, settings=RoomSettings(width=64, height=48), quiet=True)
     found = replace(survey(Recording.open(tmp_path / "rooms"), config.recipe.pixels), scale=config.scale)

@@ -97,15 +97,11 @@ def test_a_built_in_object_is_not_its_own_negative(examples, monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_gradients_in_mixed_precision_are_those_of_float32(examples, monkeypatch, threads):
+def test_gradients_in_mixed_precision_are_those_of_float32(examples, monkeypatch, set_threads, threads):
     torch.manual_seed(0)
     model, batch = network.ColumnNetwork(), next(batches(examples, 4, torch.Generator().manual_seed(0)))
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        mixed = torch.autograd.grad(sum(free_energy_terms(model, batch).values()), list(model.parameters()))
-    finally:
-        torch.set_num_threads(before)
+    set_threads(threads)
+    mixed = torch.autograd.grad(sum(free_energy_terms(model, batch).values()), list(model.parameters()))
     monkeypatch.setattr(network, "mixed_precision", lambda _device: torch.enable_grad())
     exact = torch.autograd.grad(sum(free_energy_terms(model, batch).values()), list(model.parameters()))
     for one, other in zip(mixed, exact, strict=True):
